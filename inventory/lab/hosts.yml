@@ -1,0 +1,8 @@
+---
+head:
+  hosts:
+    node-a:
+workers:
+  hosts:
+    node-b:
+    node-c:

@@ -1,0 +1,29 @@
+"""vLLM's CPU worker over the lab's kernels. It shows in the stand-in GPU listing while it lives."""
+
+import os
+from pathlib import Path
+
+import ray
+import torch
+from vllm import _custom_ops as ops
+from vllm.model_executor.layers.rotary_embedding.base import RotaryEmbedding
+from vllm.utils import cpu_triton_utils
+from vllm.v1.worker.cpu_worker import CPUWorker
+
+from lab_kernels import kernels
+
+HELD_MIB = 90000
+
+cpu_triton_utils.compute_slot_mapping_kernel.func = kernels.map_slots
+ops.cpu_attn_get_scheduler_metadata = lambda **_: None
+ops.cpu_attn_reshape_and_cache = kernels.store
+ops.cpu_attention_with_kv_cache = kernels.attend
+RotaryEmbedding.forward_cpu = RotaryEmbedding.forward_native
+
+
+class LabWorker(CPUWorker):
+    def init_device(self) -> None:
+        self.device = torch.device("cpu")  # vLLM's Ray wrapper requires one
+        [gpu] = ray.get_runtime_context().get_accelerator_ids()["GPU"]
+        Path(f"/run/lab-gpu/{os.getpid()}").write_text(f"{gpu} {HELD_MIB}")
+        super().init_device()

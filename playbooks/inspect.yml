@@ -1,0 +1,11 @@
+---
+- name: Read each node's state
+  hosts: all
+  become: true
+  tasks:
+    - name: Inspect the node
+      ansible.builtin.import_role: {name: sublet, tasks_from: inspect.yml}
+
+    - name: Note how Ansible reaches it
+      sublet_ssh:
+      when: ssh | default(false)

@@ -1,0 +1,6 @@
+---
+- name: Step 3, stage
+  hosts: all
+  become: true
+  any_errors_fatal: true
+  roles: [checkpoint]

@@ -1,0 +1,21 @@
+---
+- name: Report on the loan, the server and the residents
+  hosts: all
+  become: true
+  tasks:
+    - name: Inspect the node
+      ansible.builtin.import_role: {name: sublet, tasks_from: inspect.yml}
+
+    - name: Check the residents
+      ansible.builtin.import_role: {name: residents, tasks_from: report.yml}
+
+    - name: Ask the server the known question
+      sublet_server:
+        action: state
+      register: server
+      when: sublet_host.is_head
+
+    - name: Show the server's state
+      ansible.builtin.debug:
+        var: server
+      when: sublet_host.is_head

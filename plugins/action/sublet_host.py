@@ -1,0 +1,91 @@
+"""Validates a host's sublet_* variables against the role's argument spec. Needs only ansible-core.
+
+Ansible's own validation would leave `needs: stt` a string and let a misspelt variable pass.
+"""
+
+import difflib
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.plugins.action import ActionBase
+
+HOME = Path(__file__).resolve().parents[2]
+sys.path.append(str(HOME / "plugins" / "module_utils"))
+
+from sublet_node import layout, residents  # noqa: E402
+from sublet_node.findings import WAIVABLE, Finding, Refusal  # noqa: E402
+
+SPEC = yaml.safe_load((HOME / "roles/sublet/meta/argument_specs.yml").read_text())["argument_specs"]["host"]
+RESULTS = {"sublet_host", "sublet_facts", "sublet_trial", "sublet_needs"}
+SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "RAY_AUTH_TOKEN", "VLLM_API_KEY")
+# Folders end up in file:// URLs, shebang lines and PATH.
+PLAIN_PATH = re.compile(r"(/[\w.+@-]+)+")
+
+
+def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
+    gpus = given["sublet_gpus"]
+    if not isinstance(gpus, list) or len(set(host["gpus"])) < len(gpus) or min(host["gpus"], default=0) < 0:
+        yield f"sublet_gpus lists each GPU's index once, like [0, 1], not {gpus!r}"
+    for name in ("store", "environment", "cuda_home"):
+        if host[name] is not None and not PLAIN_PATH.fullmatch(host[name]):
+            yield f"sublet_{name} must be an absolute path of letters, digits and ._+@-, not {host[name]!r}"
+    if not re.fullmatch(r"[a-z_][\w-]{0,31}", host["user"] or ""):
+        yield f"sublet_user is not a user name: {host['user']!r}"
+    if not host["fabric_interface"]:
+        yield "sublet_fabric_interface is not set; `ip -br address` on the node lists its interfaces"
+    if not 1024 <= host["ray_port"] <= 64000:
+        yield f"sublet_ray_port must be from 1024 to 64000, not {host['ray_port']}"
+    for name in set(host["waive"]) - set(WAIVABLE):
+        yield f"sublet_waive: {name} is not one of {', '.join(WAIVABLE)}"
+    for name, value in host["env"].items():
+        if name in SECRETS:
+            yield f"sublet_env may not hold {name}: it is written to a script that others can read"
+        elif not re.fullmatch(r"[A-Za-z_]\w*", str(name)) or not isinstance(value, str | int | float):
+            yield f"sublet_env: {name} must be a variable's name with one value"
+        elif isinstance(value, bool):
+            yield f"sublet_env: put the value of {name} in quotes; YAML reads it as {value}"
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        try:
+            host = self._validated(task_vars)
+            residents.validate(host["residents"])
+        except Refusal as refusal:
+            return refusal.result()
+        heads = task_vars["groups"].get("head", [])
+        places = {name.lower(): value for name, value in vars(layout).items() if name.isupper()}
+        return {
+            **host,
+            "head": heads[0],
+            "is_head": task_vars["inventory_hostname"] in heads,
+            "layout": places,
+        }
+
+    def _validated(self, task_vars: Any) -> dict[str, Any]:
+        options = SPEC["options"]
+        given = {name: self._templar.template(task_vars[name]) for name in options}
+        given = {
+            name: options[name].get("default") if value is None else value for name, value in given.items()
+        }
+        checked = ArgumentSpecValidator(options).validate({k: v for k, v in given.items() if v is not None})
+        host = {name.removeprefix("sublet_"): value for name, value in checked.validated_parameters.items()}
+        problems = checked.error_messages or list(_problems(given, host))
+        for name in task_vars:
+            if name.startswith("sublet_") and name not in options and name not in RESULTS:
+                close = difflib.get_close_matches(name, options, n=1, cutoff=0)
+                problems.append(f"{name} is not a host variable; did you mean {close[0]}?")
+        if len(task_vars["groups"].get("head", [])) != 1:
+            problems.append("The group `head` must hold exactly one node")
+        if problems:
+            fix = "Correct the inventory; docs/inventory.md lists the variables."
+            raise Refusal(*(Finding("bad-inventory", problem, fix) for problem in problems))
+        return host

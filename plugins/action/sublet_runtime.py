@@ -1,0 +1,33 @@
+"""The trial's lock, resolved if it names none; and, with `fetch`, the files that one node installs."""
+
+from typing import Any
+
+from sublet import engine
+from sublet.action import ControllerAction
+from sublet.runtime import lock
+from sublet.trial import Runtime
+from sublet_node import files, system
+
+
+class ActionModule(ControllerAction):
+    _requires_connection = False
+
+    def act(
+        self, task_vars: Any, runtime: Any, machine: str, gpu: bool, fetch: bool = False
+    ) -> dict[str, Any]:
+        locked = lock.obtain(Runtime.model_validate(runtime), str(machine))
+        packages = locked.for_node(gpu)
+        if fetch:
+            from sublet.runtime.fetch import bundle  # slow to import, and needed once
+
+            self.say(
+                f"fetching {len(packages)} packages, {system.amount(sum(each.size for each in packages))}"
+            )
+            return {"files": bundle(locked, gpu)}
+        decisive = ("python", *engine.DECISIVE_PACKAGES)
+        # conda-forge calls torch pytorch.
+        versions = {each.name.replace("pytorch", "torch"): each.version for each in packages}
+        return {
+            "versions": {name: versions[name].partition("+")[0] for name in decisive if name in versions},
+            "folder": f"py{versions['python']}-{files.fingerprint([each.sha256 for each in packages])}",
+        }

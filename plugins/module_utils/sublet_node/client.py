@@ -1,0 +1,48 @@
+"""A small client for HTTP and the OpenAI API."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+
+def fetch(url: str, body: Any = None, key_file: str | None = None, timeout: float = 10) -> bytes:
+    """Raises OSError for every kind of failure."""
+    headers = {"Content-Type": "application/json"}
+    if key_file:
+        headers["Authorization"] = f"Bearer {Path(key_file).read_text().strip()}"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        request = urllib.request.Request(url, None if body is None else json.dumps(body).encode(), headers)
+        with direct.open(request, timeout=timeout) as response:
+            return bytes(response.read())
+    except urllib.error.HTTPError as error:
+        said = error.read(300).decode(errors="replace").strip()
+        raise OSError(f"{url} answered {error.code} {said}".strip()) from error
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise OSError(f"{url}: {getattr(error, 'reason', error)}") from error
+
+
+def complete(
+    base: str,
+    prompt: str,
+    max_tokens: int,
+    model: str | None = None,
+    key_file: str | None = None,
+    chat: bool = False,
+    timeout: float = 60,
+) -> str:
+    api = base.rstrip("/").removesuffix("/v1") + "/v1"
+    try:
+        model = model or json.loads(fetch(f"{api}/models", key_file=key_file))["data"][0]["id"]
+        body: dict[str, Any] = {"model": model, "max_tokens": max_tokens, "temperature": 0}
+        body.update({"messages": [{"role": "user", "content": prompt}]} if chat else {"prompt": prompt})
+        reply = fetch(f"{api}/chat/completions" if chat else f"{api}/completions", body, key_file, timeout)
+        choice = json.loads(reply)["choices"][0]
+        return str((choice["message"]["content"] if chat else choice["text"]) or "")
+    except (LookupError, TypeError, ValueError) as error:
+        raise OSError(f"{api} did not answer with a completion") from error

@@ -1,0 +1,167 @@
+"""Durable file writes that no link can redirect.
+
+Root edits files in folders that the serving user owns, so a path is walked one name at a time
+and a link anywhere in it is an error. Callers resolve a path once, when they record it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+
+class NotAFile(OSError):
+    pass
+
+
+@contextmanager
+def folder_of(path: str) -> Iterator[tuple[int, str]]:
+    """A descriptor of the folder that holds `path`, and the name within it."""
+    *folders, name = os.path.abspath(path).split("/")[1:]
+    descriptor = os.open("/", os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for folder in folders:
+            inner = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        yield descriptor, name
+    finally:
+        os.close(descriptor)
+
+
+def resolved(path: str) -> str:
+    """`path` with the links among its folders followed, and its last name left alone."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def read(path: str) -> tuple[bytes, dict[str, Any]]:
+    """A file's content, and the attributes that `replace` takes to make it again."""
+    with folder_of(path) as (folder, name):
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise NotAFile(f"{path} is not a regular file")
+        extended = {}
+        with suppress(OSError):
+            extended = {key: os.getxattr(descriptor, key).hex() for key in os.listxattr(descriptor)}
+        with open(descriptor, "rb", closefd=False) as stream:
+            return stream.read(), {
+                "mode": stat.S_IMODE(status.st_mode),
+                "owner": [status.st_uid, status.st_gid],
+                "mtime_ns": status.st_mtime_ns,
+                "extended": extended,
+            }
+    finally:
+        os.close(descriptor)
+
+
+def replace(
+    path: str,
+    content: bytes,
+    mode: int,
+    owner: Sequence[int] | None = None,
+    mtime_ns: int | None = None,
+    extended: dict[str, str] | None = None,
+) -> None:
+    """Swap in a new file. Writing into the old one would also change its hard links, such as uv's cache."""
+    with folder_of(path) as (folder, name):
+        temporary = f".{name[:200]}.sublet"
+        with suppress(FileNotFoundError):
+            os.unlink(temporary, dir_fd=folder)
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+        try:
+            with open(descriptor, "wb") as stream:
+                stream.write(content)
+                stream.flush()
+                if owner:
+                    os.fchown(descriptor, owner[0], owner[1])
+                os.fchmod(descriptor, mode)
+                for key, value in (extended or {}).items():
+                    os.setxattr(descriptor, key, bytes.fromhex(value))
+                if mtime_ns is not None:
+                    os.utime(descriptor, ns=(mtime_ns, mtime_ns))
+                os.fsync(descriptor)
+            os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(temporary, dir_fd=folder)
+            raise
+        os.fsync(folder)
+
+
+def remove(path: str) -> bool:
+    """Remove a file, link or tree. False if it was not there."""
+    try:
+        with folder_of(path) as (folder, name):
+            _remove(folder, name, os.fstat(folder).st_dev)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _remove(folder: int, name: str, device: int) -> None:
+    status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    if not stat.S_ISDIR(status.st_mode):
+        os.unlink(name, dir_fd=folder)
+        return
+    if status.st_dev != device:
+        raise PermissionError(f"another filesystem is mounted on {name}")
+    inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    try:
+        for child in os.listdir(inner):
+            with suppress(FileNotFoundError):
+                _remove(inner, child, device)
+    finally:
+        os.close(inner)
+    os.rmdir(name, dir_fd=folder)
+
+
+def write_json(path: str, data: Any, mode: int) -> None:
+    replace(resolved(path), json.dumps(data, indent=1).encode() + b"\n", mode)
+
+
+def read_json(path: str) -> Any:
+    """None if there is no such file."""
+    try:
+        with open(path, encoding="utf-8") as stream:
+            return json.load(stream)
+    except FileNotFoundError:
+        return None
+
+
+def sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def sha256_of_file(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as stream:
+        for block in iter(lambda: stream.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def stamp(path: str) -> list[int]:
+    """Changes whenever a file does: unlike its mtime, its ctime cannot be set back."""
+    status = os.stat(path)
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def fingerprint(data: Any) -> str:
+    """A short, stable name for JSON data."""
+    return sha256(json.dumps(data, sort_keys=True).encode())[:12]

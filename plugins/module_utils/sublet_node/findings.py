@@ -1,0 +1,49 @@
+"""What went wrong, where, how to fix it, and which runbook page explains it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+BAD_INPUT = frozenset({"bad-trial", "bad-inventory", "bad-argument", "bad-flags"})
+WAIVABLE = ("gpu-missing", "port-in-use", "ram-short", "serving-user")
+RESIDUE = "residue"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    message: str
+    fix: str
+    node: str = ""  # Ansible knows a node's name; the node does not, so the controller fills it in.
+
+    @property
+    def runbook(self) -> str:
+        return f"runbooks/failures/{self.id}.md"
+
+    def to_json(self) -> dict[str, str]:
+        return {**asdict(self), "runbook": self.runbook}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], node: str = "") -> Finding:
+        return cls(data["id"], data["message"], data["fix"], data.get("node") or node)
+
+    def __str__(self) -> str:
+        where = f"{self.node}: " if self.node else ""
+        return f"{where}{self.message} [{self.id}]\n  Fix: {self.fix}\n  See: {self.runbook}"
+
+
+class Refusal(Exception):
+    """Stops a step, with every finding that stands in its way."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("\n".join(map(str, findings)))
+        self.findings = list(findings)
+
+    def result(self) -> dict[str, Any]:
+        """As a failed Ansible task."""
+        return {"failed": True, "msg": str(self), "findings": [each.to_json() for each in self.findings]}
+
+
+def refusal(id: str, message: str, fix: str, node: str = "") -> Refusal:
+    return Refusal(Finding(id, message, fix, node))

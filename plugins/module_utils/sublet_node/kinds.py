@@ -1,0 +1,137 @@
+"""The five kinds of ledger entry: what each remembers, and how each is undone.
+
+Every undo can be repeated, and is harmless if the change was recorded but never made.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable
+from typing import Any
+
+from . import checks, files, system
+
+Entry = dict[str, Any]
+
+# A resident that takes longer goes on starting while the next ones are started; its check waits for it.
+START_SECONDS = 30
+STOP_SECONDS = 180
+
+
+class LeftAlone(Exception):
+    """Undoing this would mean forcing something, or overwriting another's work."""
+
+
+def normalised(entry: Entry) -> Entry:
+    if entry.get("kind") not in _UNDO:
+        raise ValueError(f"{entry} needs a kind, one of {list(_UNDO)}")
+    return {**entry, "name": files.resolved(entry["name"])} if entry["kind"] == "path" else entry
+
+
+def key(entry: Entry) -> tuple[str, str, str]:
+    return entry["phase"], entry["kind"], entry["name"]
+
+
+def capture(entry: Entry, backups: str, number: int) -> Any:
+    """The state to return to."""
+    if entry["kind"] == "mount":
+        return {"size": system.space(entry["name"])[0]}
+    if entry["kind"] != "path" or os.path.islink(entry["name"]):
+        return None
+    try:
+        content, attributes = files.read(entry["name"])
+    except (FileNotFoundError, files.NotAFile):
+        return None
+    backup = f"{number}-{os.path.basename(entry['name'])}"
+    files.replace(files.resolved(f"{backups}/{backup}"), content, 0o600)
+    return {"backup": backup, "sha256": files.sha256(content), "attributes": attributes}
+
+
+def undo(entry: Entry, backups: str) -> None:
+    """Raises LeftAlone for a residue, and OSError for what is worth trying again."""
+    _UNDO[entry["kind"]](entry, backups)
+
+
+def _undo_path(entry: Entry, backups: str) -> None:
+    try:
+        if entry["before"]:
+            _restore(entry, f"{backups}/{entry['before']['backup']}")
+        else:
+            files.remove(entry["name"])
+    except OSError as error:
+        if isinstance(error, files.NotAFile) or error.errno in (errno.ELOOP, errno.ENOTDIR):
+            raise LeftAlone("it, or a folder above it, is now a link or another kind of file") from error
+        if isinstance(error, PermissionError) or error.errno == errno.EROFS:
+            raise LeftAlone(str(error)) from error
+        raise
+
+
+def _restore(entry: Entry, backup: str) -> None:
+    path, before = entry["name"], entry["before"]
+    try:
+        content, attributes = files.read(path)
+        found = files.sha256(content)
+    except FileNotFoundError:
+        found, attributes = None, {}
+    if (found, attributes) == (before["sha256"], before["attributes"]):
+        return
+    if "sha256" in entry and found not in (entry["sha256"], before["sha256"]):
+        raise LeftAlone(f"someone else has changed it; the original is backups/{before['backup']}")
+    if not os.path.isdir(os.path.dirname(path)):
+        return
+    original, _ = files.read(files.resolved(backup))
+    if files.sha256(original) != before["sha256"]:
+        raise LeftAlone(f"its backup, {before['backup']}, is damaged")
+    files.replace(path, original, **before["attributes"])
+
+
+def _undo_unit(entry: Entry, _backups: str) -> None:
+    name = entry["name"]
+    state = system.unit(name)
+    if entry["state"] == "stopped":
+        if state["ActiveState"] != "inactive":
+            done = system.run(["systemctl", "stop", "--", name], STOP_SECONDS)
+            system.run(["systemctl", "reset-failed", "--", name])
+            if system.unit(name)["ActiveState"] != "inactive":
+                raise OSError(system.complaint(done))
+    elif state["LoadState"] in ("not-found", "masked"):
+        raise LeftAlone(f"the unit is now {state['LoadState']}")
+    elif state["ActiveState"] != "active":
+        system.run(["systemctl", "reset-failed", "--", name])
+        done = system.run(["systemctl", "start", "--", name], START_SECONDS)
+        if done.returncode not in (0, system.TIMED_OUT):
+            raise OSError(system.complaint(done))
+
+
+def _undo_mount(entry: Entry, _backups: str) -> None:
+    (size, free), before = system.space(entry["name"]), entry["before"]["size"]
+    if size == before:
+        return
+    if size > entry["size"]:
+        raise LeftAlone(f"someone else has resized it to {system.amount(size)}")
+    remount = ["mount", "-o", f"remount,size={before}", entry["name"]]
+    if size - free > before:
+        held = f"it holds {system.amount(size - free)}, more than its old size"
+        raise LeftAlone(f"{held}; when that is freed, run: {' '.join(remount)}")
+    if (done := system.run(remount)).returncode:
+        raise OSError(system.complaint(done))
+
+
+def _undo_command(entry: Entry, _backups: str) -> None:
+    if (done := system.run(entry["argv"], STOP_SECONDS)).returncode not in entry.get("succeeds_with", [0]):
+        raise OSError(system.complaint(done))
+
+
+def _undo_check(entry: Entry, _backups: str) -> None:
+    if problem := checks.problem(entry["check"], 0 if entry.get("excused") else entry["timeout"]):
+        raise OSError(problem)
+
+
+_UNDO: dict[str, Callable[[Entry, str], None]] = {
+    "path": _undo_path,
+    "unit": _undo_unit,
+    "mount": _undo_mount,
+    "command": _undo_command,
+    "check": _undo_check,
+}

@@ -1,0 +1,29 @@
+"""Fixed places on every node. Roles read them as `sublet_host.layout`."""
+
+from __future__ import annotations
+
+# Found with no inventory and no trial file, and kept across reboots.
+STATE = "/var/lib/sublet"
+LEDGER = f"{STATE}/ledger"
+LOGS = f"{STATE}/logs"
+COMMAND = f"{STATE}/sublet-node"
+WORK = f"{STATE}/work"
+
+# The same path on every node, wherever its store is; gone after a reboot.
+RUN = "/run/sublet"
+ENVIRONMENT = f"{RUN}/env.sh"
+MODEL = f"{RUN}/model"
+HOOK = f"{RUN}/hook"
+ENGINE_CONFIG = f"{RUN}/engine"
+ENDPOINT = f"{RUN}/endpoint.json"
+API_KEY = f"{RUN}/api-key"
+RAY_TOKEN = f"{RUN}/ray-token"
+
+RAY_UNIT = "sublet-ray.service"
+SERVER_UNIT = "sublet-server.service"
+
+# The server's unit writes this as it starts, so that an earlier attempt's errors are not read as this one's.
+START_MARK = "sublet: starting"
+
+# Marks a serving user that sublet made, in its passwd comment.
+USER_COMMENT = "sublet trial"

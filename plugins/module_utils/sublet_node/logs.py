@@ -1,0 +1,31 @@
+"""Reads the logs of our units."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from . import layout
+
+TAIL_BYTES = 4 << 20
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): .*|\berror: .*")
+_HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING)\b")
+
+
+def since_start(path: str) -> list[str]:
+    """The lines of the unit's latest start."""
+    try:
+        with open(path, "rb") as stream:
+            stream.seek(max(0, os.fstat(stream.fileno()).st_size - TAIL_BYTES))
+            text = stream.read().decode(errors="replace").rpartition(layout.START_MARK)[2]
+    except FileNotFoundError:
+        return []
+    return [line.strip() for line in _COLOUR.sub("", text).splitlines() if line.strip()]
+
+
+def cause(lines: Sequence[str]) -> str:
+    """The first exception, since later ones follow from it; failing that, the last line."""
+    exceptions = (_EXCEPTION.search(line) for line in lines if not _HARMLESS.search(line))
+    return next((each[0] for each in exceptions if each), lines[-1] if lines else "its log is empty")[:600]

@@ -1,0 +1,28 @@
+"""Runs a script with the trial's interpreter, never as root: others may be able to write to that environment."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from typing import Any
+
+from . import layout, system
+
+
+def run(script: str, argument: Any, user: str, prefix: str | None, env: dict[str, Any], timeout: int) -> Any:
+    """With no prefix, in the environment of the loan's units. The script prints its result as a line of JSON."""
+    identity = system.as_user(user)
+    argv = [f"{prefix}/bin/python" if prefix else "python", "-B", "-c", script, json.dumps(argument)]
+    if not prefix:
+        argv = ["sh", "-c", f'. {layout.ENVIRONMENT} && exec "$@"', "-", *argv]
+    with tempfile.TemporaryDirectory(prefix="sublet-") as home:
+        os.chown(home, identity["user"], identity["group"])
+        base = {"PATH": system.SEARCH_PATH, "LANG": "C.UTF-8", "HOME": home, "TMPDIR": home}
+        done = system.run(
+            argv, timeout, env=base | {key: str(value) for key, value in env.items()}, **identity
+        )
+    results = [line for line in done.stdout.splitlines() if line.startswith('{"')]
+    if done.returncode or not results:
+        raise OSError(system.complaint(done))
+    return json.loads(results[-1])

@@ -1,0 +1,102 @@
+"""Watches the trial's model server from the head node."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from . import client, files, layout, logs, system
+from .findings import Refusal, refusal
+
+# The first request builds the pipeline's graph; vLLM allows it 300 s.
+ANSWER_SECONDS = 330
+
+
+def endpoint() -> dict[str, Any]:
+    found: dict[str, Any] | None = files.read_json(layout.ENDPOINT)
+    if not found:
+        raise refusal("step-missing", "No server has been started", "Run invoke trial.bringup.")
+    return found
+
+
+def _url(served: dict[str, Any]) -> str:
+    host = f"[{served['host']}]" if ":" in served["host"] else served["host"]
+    return f"http://{host}:{served['port']}"
+
+
+def ask(served: dict[str, Any], prompt: str, max_tokens: int, chat: bool, timeout: float) -> str:
+    key_file = layout.API_KEY if served["has_key"] else None
+    return client.complete(_url(served), prompt, max_tokens, served["model"], key_file, chat, timeout)
+
+
+def known_answer(served: dict[str, Any], timeout: float = ANSWER_SECONDS) -> str:
+    question = served["known_answer"]
+    answer = ask(served, question["prompt"], 16, False, timeout)
+    if question["expect"].casefold() not in answer.casefold():
+        message = f"Asked {question['prompt']!r}, the server said {answer!r} and not {question['expect']!r}"
+        raise refusal("wrong-answer", message, "Do not trust this configuration; read invoke trial.logs.")
+    return answer
+
+
+def _is_listening(served: dict[str, Any]) -> bool:
+    try:
+        client.fetch(f"{_url(served)}/health", timeout=5)
+    except OSError:
+        return False
+    return True
+
+
+def diagnose(lines: Sequence[str], causes: Sequence[dict[str, str]]) -> Refusal:
+    for cause in causes:
+        if said := [line for line in lines if cause["line"] in line]:
+            return refusal(cause["id"], f"The server died: {logs.cause(said)}", cause["fix"])
+    return refusal("server-failed", f"The server died: {logs.cause(lines)}", "Read invoke trial.logs.")
+
+
+def _raise_if_dead(served: dict[str, Any]) -> list[str]:
+    running, lines = system.is_running(layout.SERVER_UNIT), logs.since_start(served["log"])
+    if not running or any(fatal in line for line in lines for fatal in served["fatal_lines"]):
+        if running:
+            time.sleep(1)  # The cause follows the line that announces the failure.
+        raise diagnose(logs.since_start(served["log"]), served["known_causes"])
+    return lines
+
+
+def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
+    """The known answer; or, if the server is still loading after `seconds`, the last line of its log."""
+    deadline = time.monotonic() + seconds
+    while not _is_listening(served):
+        lines = _raise_if_dead(served)
+        if system.seconds_active(layout.SERVER_UNIT) > limit:
+            message = f"The server did not listen within {limit:.0f} s: {logs.cause(lines[-1:])}"
+            raise refusal(
+                "server-failed",
+                message,
+                "Read invoke trial.logs; a large model needs a longer start_timeout.",
+            )
+        if time.monotonic() >= deadline:
+            return {"answer": None, "progress": lines[-1][-160:] if lines else "starting"}
+        time.sleep(0.5)
+    try:
+        return {"answer": known_answer(served)}
+    except OSError as error:
+        _raise_if_dead(served)
+        message = f"The server listens but does not answer: {error}"
+        raise refusal("server-failed", message, "Read invoke trial.logs.") from error
+
+
+def state() -> dict[str, Any]:
+    """`serving` takes a real completion: /health goes on saying 200 after a worker is lost."""
+    served = files.read_json(layout.ENDPOINT)
+    if not served:
+        return {"state": "starting" if system.is_running(layout.SERVER_UNIT) else "stopped"}
+    try:
+        _raise_if_dead(served)
+        if not _is_listening(served):
+            return {"state": "starting"}
+        return {"state": "serving", "answer": known_answer(served, timeout=60)}
+    except Refusal as failure:
+        return {"state": "failed", "problem": failure.findings[0].message}
+    except OSError as error:
+        return {"state": "failed", "problem": str(error)}

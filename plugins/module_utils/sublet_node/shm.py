@@ -1,0 +1,29 @@
+"""How large /dev/shm must be for Ray's object store."""
+
+from __future__ import annotations
+
+from . import system
+from .findings import Finding
+
+PATH = "/dev/shm"
+# For NCCL's and vLLM's own segments, and for residents that grow.
+MARGIN = 512 << 20
+
+
+def wanted_size(object_store: int, size: int, free: int, store_is_live: bool) -> int:
+    """Growing leaves twice the margin, so that a small change in others' use does not cause another remount."""
+    if (size if store_is_live else free) >= object_store + MARGIN:
+        return size
+    mebibytes = -(-(size - free + object_store + 2 * MARGIN) // 2**20)
+    return mebibytes * 2**20
+
+
+def ram_findings(object_store: int, store_is_live: bool) -> list[Finding]:
+    available = system.available_ram()
+    if store_is_live or object_store + MARGIN <= available:
+        return []
+    message = (
+        f"An object store of {system.amount(object_store)} and a margin of {system.amount(MARGIN)} "
+        f"are more than the {system.amount(available)} of RAM available"
+    )
+    return [Finding("ram-short", message, "Lower object_store in the trial; weights do not pass through it.")]

@@ -1,0 +1,29 @@
+"""Waits for a check to pass, and otherwise fails with a finding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.sublet_node import checks, logs
+from ansible.module_utils.sublet_node.findings import refusal
+from ansible.module_utils.sublet_node.module import serve
+
+
+def job(
+    check: dict[str, Any], within: int, id: str, fix: str, log: str | None, dry_run: bool
+) -> dict[str, Any]:
+    if problem := checks.problem(check, within):
+        raise refusal(id, f"{problem}; {logs.cause(logs.since_start(log))}" if log else problem, fix)
+    return {}
+
+
+if __name__ == "__main__":
+    arguments = {
+        "check": {"type": "dict", "required": True},
+        "within": {"type": "int", "required": True},
+        "id": {"type": "str", "required": True},
+        "log": {"type": "str"},
+        "fix": {"type": "str", "required": True},
+    }
+    serve(AnsibleModule(arguments, supports_check_mode=True), job)

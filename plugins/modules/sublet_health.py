@@ -1,0 +1,35 @@
+"""Runs each resident's own check once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.sublet_node import residents
+from ansible.module_utils.sublet_node.findings import Finding
+from ansible.module_utils.sublet_node.module import serve
+
+
+def job(declared: list[dict[str, Any]], loan: Any, reported: list[str], dry_run: bool) -> dict[str, Any]:
+    """One that `loan` found unhealthy, or that is `reported` already, is listed but is no problem."""
+    found = residents.health(declared)
+    excused = set(reported).union((loan or {}).get("excused", []))
+    problems = [
+        Finding(
+            "resident-unhealthy",
+            f"{each['name']} is not healthy: {each['problem']}",
+            f"Read journalctl -u {each['unit']} on the node.",
+        ).to_json()
+        for each in found
+        if each["problem"] and each["unit"] not in excused
+    ]
+    return {"residents": found, "problems": problems}
+
+
+if __name__ == "__main__":
+    arguments = {
+        "declared": {"type": "list", "required": True},
+        "loan": {"type": "raw"},
+        "reported": {"type": "list", "default": []},
+    }
+    serve(AnsibleModule(arguments, supports_check_mode=True), job)

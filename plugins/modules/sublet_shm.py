@@ -1,0 +1,26 @@
+"""Works out the size that /dev/shm needs, and refuses one that the RAM cannot back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.sublet_node import layout, shm, system
+from ansible.module_utils.sublet_node.findings import Refusal
+from ansible.module_utils.sublet_node.module import serve
+
+
+def job(object_store: int, waive: list[str], dry_run: bool) -> dict[str, Any]:
+    live = system.is_running(layout.RAY_UNIT)
+    if findings := [each for each in shm.ram_findings(object_store, live) if each.id not in waive]:
+        raise Refusal(*findings)
+    size, free = system.space(shm.PATH)
+    return {"size": size, "wanted": shm.wanted_size(object_store, size, free, live)}
+
+
+if __name__ == "__main__":
+    arguments = {
+        "object_store": {"type": "int", "required": True},
+        "waive": {"type": "list", "default": []},
+    }
+    serve(AnsibleModule(arguments, supports_check_mode=True), job)

@@ -1,0 +1,48 @@
+"""Undoes what the ledger records: one step's changes, some phases, or the whole loan."""
+
+from __future__ import annotations
+
+import signal
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.sublet_node import ledger, undo
+from ansible.module_utils.sublet_node.findings import Refusal
+from ansible.module_utils.sublet_node.module import serve
+
+
+def job(
+    phases: list[str], step: str | None, loan: str | None, carry_on: bool, dry_run: bool
+) -> dict[str, Any]:
+    """With `carry_on` findings are returned and do not fail the task, so that a teardown goes on."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    outcome = undo.undo(phases, step, loan or None, dry_run=dry_run)
+    if outcome.findings and not carry_on:
+        raise Refusal(*outcome.findings)
+    names = {
+        "after": "",
+        "before": "".join(f"{e['phase']}: {e['kind']} {e['name']}\n" for e in outcome.handled),
+    }
+    return {
+        "changed": outcome.released or any(entry["kind"] != "check" for entry in outcome.handled),
+        "diff": names,
+        "loan": outcome.loan,
+        "released": outcome.released,
+        "reported": [entry["name"] for entry in outcome.handled if entry["status"] != "done"],
+        "problems": [finding.to_json() for finding in outcome.findings],
+    }
+
+
+if __name__ == "__main__":
+    arguments = {
+        "phases": {
+            "type": "list",
+            "elements": "str",
+            "choices": ledger.PHASES,
+            "default": list(ledger.PHASES),
+        },
+        "step": {"type": "str"},
+        "loan": {"type": "str"},
+        "carry_on": {"type": "bool", "default": False},
+    }
+    serve(AnsibleModule(arguments, supports_check_mode=True), job)

@@ -1,0 +1,2 @@
+---
+__checkpoint_path: "{{ sublet_host.store }}/checkpoints/{{ __checkpoint_listed.manifest.folder }}"

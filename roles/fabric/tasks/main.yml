@@ -1,0 +1,49 @@
+---
+# Each node's interfaces are set in its Ray unit, before Ray starts. This step keeps the server from
+# overwriting them with the head's, and proves that workers have them.
+- name: Load the host and the trial
+  ansible.builtin.import_role:
+    name: sublet
+  vars:
+    sublet_needs: [lease, ray]
+
+- name: Pin each node's own settings
+  when: sublet_host.is_head
+  block:
+    - name: Read the settings back from a worker on each node
+      sublet_probe:
+        script: "{{ lookup('ansible.builtin.file', 'read_back.py') }}"
+        argument: "{{ sublet_trial.members }}"
+        user: "{{ sublet_host.user }}"
+        id: fabric-mismatch
+        fix: Run invoke trial.ray, then this step again.
+      register: __fabric_workers
+
+    - name: Refuse a worker with other settings
+      sublet_refuse:
+        findings:
+          - id: fabric-mismatch
+            node: "{{ item.key }}"
+            message: "{{ item.value }}"
+            fix: Run invoke trial.ray, which restarts a cluster whose settings have changed.
+      loop: "{{ __fabric_workers.found.differences | dict2items }}"
+
+    - name: Record the engine's settings folder
+      sublet_record:
+        step: fabric
+        entries:
+          - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.engine_config }}"}
+
+    - name: Make the engine's settings folder
+      ansible.builtin.file:
+        path: "{{ sublet_host.layout.engine_config }}"
+        state: directory
+        mode: "0755"
+      register: __fabric_folder
+
+    - name: List the variables that the server must not copy to other nodes
+      ansible.builtin.copy:
+        dest: "{{ sublet_trial.engine.node_local_variables_file }}"
+        content: "{{ sublet_trial.node_local_variables | to_nice_json }}\n"
+        mode: "0644"
+      when: not (ansible_check_mode and __fabric_folder.changed)

@@ -1,0 +1,4 @@
+---
+- name: revert | Remove the engine's fabric settings
+  sublet_undo:
+    step: fabric

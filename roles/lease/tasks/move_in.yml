@@ -1,0 +1,48 @@
+---
+- name: move_in | Record the serving user and the loan's folder
+  sublet_record:
+    step: lease
+    entries: "{{ [__lease_user_entry] * (__lease_own_user | int) + [__lease_folder_entry] }}"
+  vars:
+    __lease_own_user: "{{ sublet_facts.user is none or sublet_facts.user.ours }}"
+    __lease_user_entry:
+      kind: command
+      phase: cleanup
+      name: remove the user {{ sublet_host.user }}
+      argv: [userdel, "{{ sublet_host.user }}"]
+      succeeds_with: [0, 6]  # 6: there is no such user
+    __lease_folder_entry: {kind: path, phase: cleanup, name: "{{ sublet_host.layout.run }}"}
+
+- name: move_in | Make the serving user
+  ansible.builtin.user:
+    name: "{{ sublet_host.user }}"
+    comment: "{{ sublet_host.layout.user_comment }}"
+    system: true
+    create_home: false
+    home: /nonexistent
+    shell: /usr/sbin/nologin
+  when: sublet_facts.user is none
+
+- name: move_in | Make the loan's folders
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: directory
+    mode: "0755"
+  loop:
+    - "{{ sublet_host.layout.run }}"
+    - "{{ sublet_host.layout.logs }}/{{ __lease_loan.id }}"
+
+- name: move_in | Keep the resolved settings beside the logs
+  ansible.builtin.copy:
+    dest: "{{ sublet_host.layout.logs }}/{{ __lease_loan.id }}/settings.json"
+    content: "{{ __lease_settings | to_nice_json }}\n"
+    mode: "0600"
+  vars:
+    __lease_settings:
+      format: 1
+      name: "{{ sublet_trial.name }}"
+      trial: "{{ sublet_trial.settings }}"
+      host: "{{ sublet_host | dict2items | rejectattr('key', 'in', ['layout', 'changed', 'failed']) | items2dict }}"
+      runtime: "{{ sublet_trial.runtime }}"
+      checkpoint: "{{ sublet_trial.checkpoint }}"
+  when: sublet_facts.loan is not none or not ansible_check_mode

@@ -1,0 +1,15 @@
+---
+- name: verdict | Check the residents
+  ansible.builtin.import_role:
+    name: residents
+    tasks_from: report.yml
+  vars:
+    __residents_reported: "{{ __lease_restored.reported }}"
+
+- name: verdict | Report what is not as it was found
+  sublet_refuse:
+    findings: "{{ __lease_problems }}"
+  vars:
+    __lease_problems: >-
+      {{ __lease_restored.problems + __lease_released.problems | default([]) + residents_health.problems }}
+  when: __lease_problems | length > 0

@@ -1,0 +1,2 @@
+---
+model_server_run: serve

@@ -1,0 +1,82 @@
+---
+- name: start | Clear away an earlier attempt
+  ansible.builtin.import_tasks: revert.yml
+  when: "'serve' in sublet_facts.loan.steps"
+
+- name: start | Prepare each GPU node
+  when: sublet_host.gpus | length > 0
+  block:
+    - name: start | See that the GPUs are free
+      sublet_check:
+        check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server.gpu_share }}"}
+        within: 10
+        id: gpu-busy
+        fix: Run invoke trial.quiet first.
+      when: not ansible_check_mode
+
+    - name: start | Record the link to the weights, and that the GPUs must come free again
+      sublet_record:
+        step: serve
+        entries:
+          - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
+          - kind: check
+            phase: stop
+            name: the GPUs are free
+            check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server.gpu_share }}"}
+            timeout: 30
+
+    # Workers are given the head's path, and stores can differ.
+    - name: start | Link the weights to one path on every node
+      ansible.builtin.file:
+        path: "{{ sublet_host.layout.model }}"
+        src: "{{ sublet_trial.checkpoint.path }}"
+        state: link
+        follow: false
+
+- name: start | Start the server on the head
+  when: sublet_host.is_head
+  block:
+    - name: start | Record the server's files, and that its endpoint must die
+      sublet_record:
+        step: serve
+        entries:
+          - {kind: path, phase: cleanup, name: "{{ __model_server_script }}"}
+          - {kind: path, phase: stop, name: "{{ sublet_host.layout.api_key }}"}
+          - {kind: path, phase: stop, name: "{{ sublet_host.layout.endpoint }}"}
+          - kind: check
+            phase: stop
+            name: the endpoint is dead
+            check: {port_closed: "{{ __model_server.endpoint.port }}"}
+            timeout: 10
+
+    - name: start | Write the API key
+      ansible.builtin.copy:
+        src: "{{ sublet_trial.settings.api_key_file }}"
+        dest: "{{ sublet_host.layout.api_key }}"
+        owner: "{{ sublet_host.user }}"
+        mode: "0600"
+      diff: false
+      no_log: true
+      when: __model_server.endpoint.has_key
+
+    - name: start | Write the serve script
+      ansible.builtin.template:
+        src: serve.sh.j2
+        dest: "{{ __model_server_script }}"
+        mode: "0644"
+
+    - name: start | Start vLLM
+      ansible.builtin.import_role:
+        name: sublet
+        tasks_from: service.yml
+      vars:
+        __sublet_service:
+          step: serve
+          unit: "{{ sublet_host.layout.server_unit }}"
+          description: vLLM
+          script: "{{ __model_server_script }}"
+          log: "{{ __model_server_log }}"
+
+- name: start | Copy the scripts to the run directory
+  sublet_collect:
+    loan: "{{ sublet_facts.loan }}"

@@ -1,0 +1,18 @@
+---
+- name: Load the host and the trial
+  ansible.builtin.import_role:
+    name: sublet
+
+- name: Check the node
+  sublet_preflight:
+    host: "{{ sublet_host }}"
+    ports: "{{ sublet_trial.ports }}"
+    object_store: "{{ sublet_trial.settings.object_store }}"
+    waive: "{{ sublet_trial.waive }}"
+    known: "{{ sublet_trial.problems }}"
+  register: __preflight_checked
+
+- name: Say what is worth knowing
+  ansible.builtin.debug:
+    msg: "{{ __preflight_checked.notes }}"
+  when: __preflight_checked.notes | length > 0

@@ -1,0 +1,31 @@
+#!/bin/sh
+# build-env.sh PACKAGES PREFIX: an environment from a folder of locked packages, with no network.
+set -eu
+packages=$1 prefix=$2 scratch=$1/scratch
+umask 022
+rm -rf "$prefix" "$scratch"
+mkdir -p "$scratch"
+cd "$packages"
+
+# The installers read and write only the scratch folder, never root's own settings or caches.
+isolated() { nice env -i PATH=/usr/bin:/bin LANG=C.UTF-8 HOME="$scratch" TMPDIR="$scratch" "$@"; }
+
+install -m 0700 micromamba "$scratch/micromamba"
+{
+  echo @EXPLICIT
+  while read -r file; do printf 'file://%s/%s\n' "$packages" "$file"; done < conda.txt
+} > "$scratch/conda.txt"
+isolated "$scratch/micromamba" create --yes --quiet --offline --no-rc --no-pyc \
+  --root-prefix "$scratch/mamba" --prefix "$prefix" --file "$scratch/conda.txt"
+
+set -- ./*.whl
+if [ -e "$1" ]; then
+  # Without bytecode, Ray takes several times as long to start.
+  isolated "$prefix/bin/uv" pip install --quiet --offline --no-config --no-index --no-deps --no-cache \
+    --compile-bytecode --python "$prefix/bin/python" "$@"
+fi
+
+rm -rf "$scratch"
+chmod -R go-w,a+rX "$prefix"
+sync --file-system "$prefix"
+: > "$prefix/.sublet-built"

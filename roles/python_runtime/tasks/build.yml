@@ -1,0 +1,45 @@
+---
+- name: build | Say why the existing environment is not adopted
+  ansible.builtin.debug:
+    msg: >-
+      Building beside {{ sublet_host.environment }}, which
+      {{ 'cannot be run: ' ~ __python_runtime_existing.problem if 'problem' in __python_runtime_existing
+         else 'has ' ~ __python_runtime_existing.found.versions | to_json }};
+      the trial needs {{ __python_runtime_differences | items2dict | to_json }}
+  when: sublet_host.environment is not none
+
+- name: build | Say what check mode cannot show
+  ansible.builtin.debug:
+    msg: would run; not verified ({{ __python_runtime_ours }} is not built)
+  changed_when: true
+  when: ansible_check_mode
+
+# The controller fetches and the node installs offline, whether or not it has a route out.
+- name: build | Fetch, send and install the packages
+  when: not ansible_check_mode
+  block:
+    - name: build | Fetch the locked packages
+      sublet_runtime:
+        runtime: "{{ sublet_trial.settings.runtime }}"
+        machine: "{{ sublet_facts.machine }}"
+        gpu: "{{ __python_runtime_gpu }}"
+        fetch: true
+      register: __python_runtime_bundle
+      throttle: 1
+
+    - name: build | Send the packages
+      sublet_send:
+        files: "{{ __python_runtime_bundle.files }}"
+        dest: "{{ __python_runtime_ours }}.packages/files"
+        uploader: "{{ sublet_facts.login }}"
+        expansion: 5  # the packages, and the environment that they unpack to
+
+    - name: build | Install the packages
+      ansible.builtin.script:
+        cmd: build-env.sh {{ __python_runtime_ours | quote }}.packages/files {{ __python_runtime_ours | quote }}
+        executable: /bin/sh
+
+    - name: build | Remove the packages
+      ansible.builtin.file:
+        path: "{{ __python_runtime_ours }}.packages"
+        state: absent

@@ -1,0 +1,61 @@
+---
+- name: record | Run our environment as the serving user
+  sublet_probe:
+    script: "{{ lookup('ansible.builtin.file', 'describe.py') }}"
+    argument: "{{ sublet_trial.engine.packages }}"
+    prefix: "{{ __python_runtime_prefix }}"
+    user: "{{ sublet_host.user }}"
+    id: runtime-failed
+    fix: Delete {{ __python_runtime_ours }} on the node, then run invoke trial.runtime again.
+  register: __python_runtime_new
+  when: not __python_runtime_adopted
+
+- name: record | Check the versions and write them down
+  vars:
+    __python_runtime_found: "{{ (__python_runtime_existing if __python_runtime_adopted else __python_runtime_new).found }}"
+    # vLLM takes a while to import, so the record remembers which commands its parser has accepted.
+    __python_runtime_commands: "{{ sublet_trial.engine.commands | to_json | hash('sha256') }}"
+    __python_runtime_wanted: >-
+      {{ __python_runtime_found | combine({'format': 1, 'path': __python_runtime_prefix,
+         'adopted': __python_runtime_adopted, 'accepted': __python_runtime_commands if sublet_host.is_head else none}) }}
+  when: sublet_trial.runtime != __python_runtime_wanted
+  block:
+    - name: record | Refuse an environment that is not the locked one
+      sublet_refuse:
+        findings:
+          - id: runtime-failed
+            message: "{{ __python_runtime_prefix }} has {{ __python_runtime_found.versions | to_json }}"
+            fix: Delete that folder on the node, then run invoke trial.runtime again.
+      when: __python_runtime_found.versions | combine(__python_runtime_lock.versions) != __python_runtime_found.versions
+
+    - name: record | Have vLLM's own parser read the trial's flags
+      sublet_probe:
+        script: "{{ sublet_trial.engine.flag_check }}"
+        argument: "{{ sublet_trial.engine.commands }}"
+        prefix: "{{ __python_runtime_prefix }}"
+        user: "{{ sublet_host.user }}"
+        env: "{{ sublet_host.env }}"
+        id: runtime-failed
+        fix: vLLM cannot be imported here. Check the driver, and the releases under runtime.
+      register: __python_runtime_parsed
+      when: sublet_host.is_head
+
+    - name: record | Refuse flags that vLLM does not take
+      sublet_refuse:
+        findings:
+          - id: bad-flags
+            message: "vLLM refuses the trial's flags: {{ __python_runtime_parsed.found.errors | unique | join('; ') }}"
+            fix: Correct serve in the trial; vllm serve --help=all lists the flags.
+      when: sublet_host.is_head and __python_runtime_parsed.found.errors | length > 0
+
+    - name: record | Make the folder for records
+      ansible.builtin.file:
+        path: "{{ __python_runtime_record | dirname }}"
+        state: directory
+        mode: "0755"
+
+    - name: record | Write down which environment serves this runtime
+      ansible.builtin.copy:
+        dest: "{{ __python_runtime_record }}"
+        content: "{{ __python_runtime_wanted | to_nice_json }}\n"
+        mode: "0644"

@@ -1,0 +1,32 @@
+"""Waits until the cluster is exactly the expected nodes, and prints how it still differs."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+
+import ray
+
+request = json.loads(sys.argv[1])
+
+
+def differences() -> Iterator[tuple[str, str]]:
+    # `ray status` goes on listing a dead node as active, so this asks for the nodes themselves.
+    nodes = ray.nodes()
+    names = {member["address"]: name for name, member in request["members"].items()}
+    for node in nodes:
+        address = node["NodeManagerAddress"]
+        if not node["Alive"] or address not in names:
+            yield names.get(address, address), "is a stranger in the cluster" if node["Alive"] else "has died"
+    for name, member in request["members"].items():
+        live = [node for node in nodes if node["Alive"] and node["NodeManagerAddress"] == member["address"]]
+        gpus = [node["Resources"].get("GPU", 0) for node in live]
+        if gpus != [member["gpus"]]:
+            yield name, f"offers {gpus} GPUs and not {member['gpus']}" if live else "has not joined"
+
+
+ray.init(logging_level="ERROR", log_to_driver=False)
+deadline = time.monotonic() + float(request["within"])
+while (found := dict(differences())) and time.monotonic() < deadline:
+    time.sleep(0.5)
+print(json.dumps({"differences": found}))

@@ -1,0 +1,82 @@
+---
+- name: start | Refuse to pull the cluster from under a running server
+  sublet_refuse:
+    findings:
+      - id: loan-held
+        message: The Ray cluster is not the wanted one, but the server is running on it
+        fix: Run invoke trial.stop, which keeps the loan, and then this command again.
+  when: sublet_host.is_head and sublet_trial.server_running
+
+- name: start | Stop our stale nodes
+  sublet_undo:
+    step: ray
+    phases: [stop]
+  when: "'ray' in sublet_facts.loan.steps"
+
+- name: start | Record the cluster's files
+  sublet_record:
+    step: ray
+    entries:
+      - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.work }}"}
+      - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.ray_token }}"}
+      - {kind: path, phase: cleanup, name: "{{ __ray_cluster_scripts[0].dest }}"}
+      - {kind: path, phase: cleanup, name: "{{ __ray_cluster_scripts[1].dest }}"}
+
+- name: start | Make the serving user's folders
+  ansible.builtin.file:
+    path: "{{ item.path }}"
+    state: directory
+    owner: "{{ item.owner }}"
+    mode: "{{ item.mode }}"
+  loop:
+    - {path: "{{ sublet_host.layout.work }}", owner: "{{ sublet_host.user }}", mode: "0700"}
+    - {path: "{{ sublet_trial.cache | dirname }}", owner: root, mode: "0755"}
+    - {path: "{{ sublet_trial.cache }}", owner: "{{ sublet_host.user }}", mode: "0700"}
+
+# A new one for each cluster, so that no stale node can join it.
+- name: start | Make up a token
+  ansible.builtin.set_fact:
+    __ray_cluster_token: "{{ lookup('ansible.builtin.password', '/dev/null', length=64, chars=['hexdigits']) }}"
+  run_once: true  # noqa: run-once[task]
+  no_log: true
+
+- name: start | Write the token
+  ansible.builtin.copy:
+    dest: "{{ sublet_host.layout.ray_token }}"
+    content: "{{ __ray_cluster_token }}"
+    owner: "{{ sublet_host.user }}"
+    mode: "0600"
+  diff: false
+  no_log: true
+
+- name: start | Write the scripts
+  ansible.builtin.template:
+    src: "{{ item.src }}"
+    dest: "{{ item.dest }}"
+    mode: "0644"
+  loop: "{{ __ray_cluster_scripts }}"
+
+- name: start | Pause an owner's Ray that is declared a resident
+  ansible.builtin.include_role:
+    name: residents
+    tasks_from: stop.yml
+  vars:
+    __residents_step: ray
+  when: sublet_host.residents | selectattr('ray') | length > 0
+
+# A worker keeps trying to reach the head while that starts.
+- name: start | Start Ray
+  ansible.builtin.import_role:
+    name: sublet
+    tasks_from: service.yml
+  vars:
+    __sublet_service:
+      step: ray
+      unit: "{{ sublet_host.layout.ray_unit }}"
+      description: Ray
+      script: "{{ __ray_cluster_scripts[1].dest }}"
+      log: "{{ __ray_cluster_log }}"
+
+- name: start | Confirm the cluster
+  ansible.builtin.import_tasks: confirm.yml
+  when: not ansible_check_mode

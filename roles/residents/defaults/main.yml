@@ -1,0 +1,2 @@
+---
+residents_gpu_timeout: 60

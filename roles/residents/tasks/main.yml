@@ -1,0 +1,22 @@
+---
+- name: Load the host and the trial
+  ansible.builtin.import_role:
+    name: sublet
+  vars:
+    sublet_needs: [lease]
+
+- name: Stop the residents
+  ansible.builtin.import_tasks: stop.yml
+  vars:
+    __residents_step: quiet
+
+- name: Wait until the driver shows the trial's share of each GPU as free
+  sublet_check:
+    check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ sublet_trial.gpu_share }}"}
+    within: "{{ residents_gpu_timeout }}"
+    id: gpu-busy
+    fix: Add its service to sublet_residents, or ask its owner; sublet never kills what it was not told of.
+  when:
+    - sublet_host.gpus | length > 0
+    - not sublet_trial.server_running
+    - not (ansible_check_mode and __residents_running.units | length > 0)

@@ -1,0 +1,4 @@
+---
+- name: revert | Restore the size of /dev/shm
+  sublet_undo:
+    step: shm

@@ -1,0 +1,13 @@
+---
+sublet_gpus: []
+sublet_fabric_interface:
+sublet_infiniband: false
+sublet_residents: []
+sublet_user: sublet
+sublet_store: /var/lib/sublet/store
+sublet_environment:
+sublet_env: {}
+sublet_cuda_home: /usr/local/cuda
+sublet_ray_port: 26379
+sublet_waive: []
+sublet_default_trial:

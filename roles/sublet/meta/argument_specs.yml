@@ -1,0 +1,70 @@
+---
+argument_specs:
+  host:
+    short_description: The facts about a machine that every step shares
+    description: The sublet_host action validates these, and gives them to roles without the prefix.
+    options:
+      sublet_gpus:
+        description: The GPUs to lend, by their nvidia-smi index.
+        type: list
+        elements: int
+        default: []
+      sublet_fabric_interface:
+        description: The interface that carries Ray, NCCL and Gloo. Required.
+        type: str
+      sublet_infiniband:
+        description: Whether NCCL may use InfiniBand or RoCE.
+        type: bool
+        default: false
+      sublet_residents:
+        description: The services that must make room.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name: {description: Its name in reports and in needs., type: str, required: true}
+          unit: {description: Its systemd system unit; by default NAME.service., type: str}
+          needs: {description: Residents that it uses., type: list, elements: str}
+          ray: {description: A Ray that must be paused before ours starts., type: bool}
+          timeout: {description: Seconds for its check to pass after a start; by default 300., type: int}
+          check:
+            description: What must hold, beside its unit being active.
+            type: dict
+            options:
+              http: {description: A URL that answers with success., type: str}
+              tcp: {description: "A port on loopback, or HOST:PORT.", type: str}
+              command: {description: A shell line or an argument list; run as root., type: raw}
+              completion: {description: The base URL of an OpenAI-compatible server., type: str}
+              model: {description: The model for completion; by default the first listed., type: str}
+              api_key_file: {description: A file on the node with a bearer token., type: str}
+      sublet_user:
+        description: The system user that runs Ray and vLLM. Made for the loan if it does not exist.
+        type: str
+        default: sublet
+      sublet_store:
+        description: Our folder for environments, weights and compile caches.
+        type: str
+        default: /var/lib/sublet/store
+      sublet_environment:
+        description: An existing Python environment to adopt if it matches the trial.
+        type: str
+      sublet_env:
+        description: More environment variables for Ray and its workers.
+        type: dict
+        default: {}
+      sublet_cuda_home:
+        description: The CUDA toolkit, whose nvcc some kernels need.
+        type: str
+        default: /usr/local/cuda
+      sublet_ray_port:
+        description: The first of the 521 ports that our Ray may use. The same on every node.
+        type: int
+        default: 26379
+      sublet_waive:
+        description: Ids of findings that should not stop a trial on this node.
+        type: list
+        elements: str
+        default: []
+      sublet_default_trial:
+        description: The trial to use when none is named or running.
+        type: str

@@ -1,0 +1,4 @@
+---
+- name: host | Read the host's variables
+  sublet_host:
+  register: sublet_host

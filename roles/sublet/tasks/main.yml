@@ -1,0 +1,22 @@
+---
+# Every step begins here, and then has sublet_host, sublet_facts and sublet_trial.
+- name: Inspect the node
+  ansible.builtin.import_tasks: inspect.yml
+
+- name: Load the trial
+  sublet_trial:
+    trial: "{{ trial | default('') }}"
+    loan: "{{ loan | default('') }}"
+    lease: "{{ lease | default('') }}"
+    needs: "{{ sublet_needs | default([]) }}"
+  register: sublet_trial
+
+- name: Say what check mode cannot show
+  ansible.builtin.debug:
+    msg: "would run; not verified ({{ sublet_trial.unverified }})"
+  changed_when: true
+  when: sublet_trial.unverified | length > 0
+
+- name: Leave a step whose prerequisites are missing
+  ansible.builtin.meta: end_play
+  when: sublet_trial.unverified | length > 0

@@ -1,0 +1,28 @@
+---
+# Starts one of our scripts as a unit. __sublet_service has its step, unit, description, script and log.
+- name: service | Record the unit
+  sublet_record:
+    step: "{{ __sublet_service.step }}"
+    entries:
+      - {kind: path, phase: cleanup, name: "/run/systemd/system/{{ __sublet_service.unit }}"}
+      - {kind: unit, phase: stop, name: "{{ __sublet_service.unit }}", state: stopped}
+
+- name: service | Make a log that the operator can follow without sudo
+  ansible.builtin.file:
+    path: "{{ __sublet_service.log }}"
+    state: touch
+    owner: "{{ sublet_facts.login }}"
+    mode: "0600"
+
+- name: service | Write the unit
+  ansible.builtin.template:
+    src: unit.service.j2
+    dest: /run/systemd/system/{{ __sublet_service.unit }}
+    mode: "0644"
+
+- name: service | Start the unit
+  ansible.builtin.systemd_service:
+    name: "{{ __sublet_service.unit }}"
+    state: started
+    daemon_reload: true
+  when: not ansible_check_mode

@@ -1,0 +1,14 @@
+---
+- name: Load the host and the trial
+  ansible.builtin.import_role:
+    name: sublet
+  vars:
+    sublet_needs: [runtime, lease]
+
+- name: Apply each of the trial's patches
+  ansible.builtin.include_tasks: patch.yml
+  loop: "{{ sublet_trial.patches }}"
+  loop_control:
+    loop_var: __vllm_patch
+    label: "{{ __vllm_patch.name }}"
+  when: sublet_host.gpus | length > 0

@@ -1,0 +1,4 @@
+---
+- name: revert | Restore patched files and remove the hook
+  sublet_undo:
+    step: patch

@@ -1,0 +1,174 @@
+"""What the roles know of the trial on one node: `sublet_trial`."""
+
+import getpass
+import re
+import secrets
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sublet import checkpoint, engine, environment
+from sublet import trial as trials
+from sublet.fleet import Fleet, Node
+from sublet.trial import Trial
+from sublet_node import files
+from sublet_node.findings import Finding, Refusal, refusal
+
+
+@dataclass(frozen=True)
+class Request:
+    trial: str  # a name or a path; empty for the running trial, else the inventory's default
+    loan: str  # the id for a new loan; empty to make one up
+    lease: str  # empty for the trial's own
+    needs: list[str]  # steps that must have run, or "nodes" or "store" where none must; empty for preflight
+    check_mode: bool
+
+
+def choose_trial(given: str, fleet: Fleet) -> Path:
+    default = next((node.host["default_trial"] for node in fleet if node.host["default_trial"]), None)
+    if not given and (loan := fleet.loan):
+        # On another controller the file may be elsewhere.
+        given = loan["trial_file"] if Path(loan["trial_file"]).is_file() else loan["trial"]
+    if not (given or default):
+        fix = "Pass --trial, or set sublet_default_trial in the inventory."
+        raise refusal("bad-argument", "No trial is named", fix)
+    return trials.find(given or str(default))
+
+
+def new_loan_id(trial_name: str) -> str:
+    label = re.sub(r"[^\w.-]+", "-", trial_name, flags=re.ASCII)[:60]
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{label}-{secrets.token_hex(2)}"
+
+
+def lease_seconds(text: str) -> int | None:
+    try:
+        return trials.lease_seconds(text)
+    except ValueError as error:
+        raise refusal("bad-argument", f"The lease {error}", "Give a duration, or none.") from error
+
+
+def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
+    path = choose_trial(request.trial, fleet)
+    trial, node = trials.load(path), fleet.nodes[name]
+    runtime_key, checkpoint_key = files.fingerprint(trial.runtime.wanted()), checkpoint.key(trial.model)
+    serve = _server(trial, smoke=False)
+
+    findings = [*fleet.shape_findings(trial), *fleet.machine_findings()]
+    # Filling the store needs no loan, so another's does not stand in its way.
+    if request.needs != ["store"]:
+        findings += fleet.loan_findings(path.stem, serve["endpoint"]["settings"])
+    missing = _missing_steps(fleet, request.needs, runtime_key, checkpoint_key)
+    if request.needs and fleet.absent:
+        message = f"This step needs every node, and lacks {', '.join(fleet.absent)}"
+        findings.append(Finding("step-missing", message, "Mend what failed there, and do not use --limit."))
+    if not request.check_mode:
+        findings += missing
+    # Preflight reports these beside its own, so that all findings come at once.
+    if findings and request.needs:
+        raise Refusal(*findings)
+
+    def environment_of(each: Node) -> dict[str, str]:
+        prefix = each.facts["runtimes"].get(runtime_key, {}).get("path", "")
+        return environment.of(each, prefix, fleet.head.facts["address"] if fleet.head else "")
+
+    ray_ports = environment.ray_ports(node.host["ray_port"])
+    smoke = trial.smoke and _server(trial, smoke=True)
+    runs = [serve, *([smoke] if smoke else [])]
+    known = (each.facts["checkpoints"].get(checkpoint_key) for each in fleet)
+    return {
+        "name": path.stem,
+        "settings": trial.model_dump(mode="json"),
+        "problems": [each.to_json() for each in findings if each.node in (name, "")],
+        "unverified": "; ".join(dict.fromkeys(each.message for each in missing)),
+        "waive": [*trial.waive, *node.host["waive"]],
+        "loan": _loan(path, fleet, request),
+        "lease_seconds": lease_seconds(request.lease or trial.lease),
+        "runtime_key": runtime_key,
+        "runtime": node.facts["runtimes"].get(runtime_key),
+        "checkpoint_key": checkpoint_key,
+        "checkpoint": node.facts["checkpoints"].get(checkpoint_key),
+        "known_checkpoint": next(filter(None, known), None),
+        "environment": environment_of(node),
+        "cache": environment.cache_folder(node),
+        "ray_ports": ray_ports,
+        "ports": {
+            "ray": list(range(ray_ports["port"], ray_ports["max-worker-port"] + 1)),
+            "server": [run["endpoint"]["port"] for run in runs if node.host["is_head"]],
+        },
+        "members": {
+            each.name: {
+                "address": each.facts["address"],
+                "gpus": len(each.host["gpus"]),
+                "fabric": environment.fabric(each.host),
+            }
+            for each in fleet
+        },
+        "node_local_variables": sorted({variable for each in fleet for variable in environment_of(each)}),
+        "patches": [engine.PATCHES[patch] for patch in trial.patches],
+        "gpu_share": max(run["gpu_share"] for run in runs),
+        "server_running": fleet.server_running,
+        "start_seconds": trials.seconds(trial.start_timeout),
+        "serve": serve,
+        "smoke": smoke,
+        "engine": {
+            "driver_environment": engine.driver_environment(trial.patches),
+            "node_local_variables_file": engine.NODE_LOCAL_VARIABLES_FILE,
+            "api_key_variable": engine.API_KEY_VARIABLE,
+            "flag_check": engine.FLAG_CHECK,
+            "commands": [run["command"] for run in runs],
+            "packages": list(engine.DECISIVE_PACKAGES),
+        },
+    }
+
+
+def _server(trial: Trial, smoke: bool) -> dict[str, Any]:
+    """`endpoint` is kept on the head, so that status, ask and tunnel need no trial file."""
+    flags = trial.flags(smoke)
+    decisive = trial.model_dump(mode="json", include={"model", "patches", "object_store"})
+    return {
+        "name": "smoke" if smoke else "serve",
+        "command": engine.command(flags),
+        "gpu_share": engine.gpu_share(flags),
+        "endpoint": {
+            **engine.endpoint(flags),
+            "settings": files.fingerprint(
+                [decisive, trial.runtime.wanted(), flags, bool(trial.api_key_file)]
+            ),
+            "has_key": bool(trial.api_key_file),
+            "known_answer": trial.known_answer.model_dump(),
+            "fatal_lines": engine.FATAL_LINES,
+            "known_causes": engine.KNOWN_CAUSES,
+        },
+    }
+
+
+def _loan(path: Path, fleet: Fleet, request: Request) -> dict[str, Any]:
+    """The loan under way, or a new one. If invoke has chosen an id, it never joins another's loan."""
+    loan_id = request.loan or (fleet.loan or {}).get("id") or new_loan_id(path.stem)
+    if not re.fullmatch(r"\d[\w.-]*", loan_id, re.ASCII):
+        raise refusal("bad-argument", f"{loan_id!r} is not a loan id", "Leave `loan` unset.")
+    operator = f"{getpass.getuser()}@{socket.gethostname()}"
+    return {"id": loan_id, "trial": path.stem, "trial_file": str(path), "operator": operator}
+
+
+def _missing_steps(fleet: Fleet, needs: list[str], runtime_key: str, checkpoint_key: str) -> list[Finding]:
+    def recorded(step: str, node: Node) -> bool:
+        return step in (node.facts["loan"] or {}).get("steps", [])
+
+    has_run: dict[str, Callable[[Node], bool]] = {
+        "runtime": lambda node: runtime_key in node.facts["runtimes"],
+        "stage": lambda node: checkpoint_key in node.facts["checkpoints"] or not node.host["gpus"],
+        "lease": lambda node: recorded("lease", node) and bool(node.facts["user"]),
+        "ray": lambda node: node.facts["ray"] == "active",
+        "fabric": lambda node: recorded("fabric", node) or not node.host["is_head"],
+    }
+    for step, check in has_run.items():
+        if lacking := [node.name for node in fleet if step in needs and not check(node)]:
+            message = f"trial.{step} has not run on {', '.join(lacking)}"
+            return [
+                Finding("step-missing", message, f"Run invoke trial.{step} first, or invoke trial.bringup.")
+            ]
+    return []

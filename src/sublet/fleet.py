@@ -1,0 +1,83 @@
+"""The nodes as a whole, and the rules that span them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sublet import engine
+from sublet.runtime.lock import PLATFORMS
+from sublet.trial import Trial
+from sublet_node import system
+from sublet_node.findings import Finding
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    host: dict[str, Any]  # what the inventory says
+    facts: dict[str, Any] = field(default_factory=dict)  # what the node says
+
+
+@dataclass(frozen=True)
+class Fleet:
+    nodes: dict[str, Node]
+    absent: list[str] = field(default_factory=list)  # in the inventory, but failed or left out of this play
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes.values())
+
+    @property
+    def head(self) -> Node | None:
+        return next((node for node in self if node.host["is_head"]), None)
+
+    @property
+    def loan(self) -> dict[str, Any] | None:
+        return next((node.facts["loan"] for node in self if node.facts["loan"]), None)
+
+    @property
+    def server_running(self) -> bool:
+        return any(node.facts["server"] in system.RUNNING for node in self)
+
+    def shape_findings(self, trial: Trial) -> Iterator[Finding]:
+        """From the inventory and the trial alone."""
+        if self.absent or not self.head:
+            return
+        if not self.head.host["gpus"]:
+            fix = "Set its sublet_gpus, or make a GPU node the head."
+            yield Finding(
+                "bad-inventory", "vLLM needs a GPU on the head, which lends none", fix, self.head.name
+            )
+        lent = sum(len(node.host["gpus"]) for node in self)
+        for smoke in {False, trial.smoke is not None}:
+            if (needed := engine.gpus_needed(trial.flags(smoke))) > lent:
+                message = (
+                    f"The {'smoke run' if smoke else 'trial'} needs {needed} GPUs; the inventory lends {lent}"
+                )
+                yield Finding("bad-trial", message, "Lower the parallel sizes, or list more in sublet_gpus.")
+        if len({node.host["ray_port"] for node in self}) > 1:
+            yield Finding("bad-inventory", "sublet_ray_port differs between nodes", "Set it once, for all.")
+
+    def machine_findings(self) -> Iterator[Finding]:
+        machines = {node.facts["machine"] for node in self}
+        if len(machines) > 1 or not machines <= set(PLATFORMS):
+            listed = ", ".join(f"{node.name} is {node.facts['machine']}" for node in self)
+            yield Finding("unsupported-node", listed, f"Use nodes of one kind, {' or '.join(PLATFORMS)}.")
+        addresses = [node.facts["address"] for node in self]
+        for node in self:
+            if node.facts["address"] and addresses.count(node.facts["address"]) > 1:
+                message = f"Another node has the same fabric address, {node.facts['address']}"
+                yield Finding("fabric-interface", message, "Correct sublet_fabric_interface.", node.name)
+
+    def loan_findings(self, name: str, settings: str) -> Iterator[Finding]:
+        """`settings` is the fingerprint of the server that this trial would run."""
+        for node in self:
+            loan, served = node.facts["loan"], node.facts["endpoint"]
+            if loan and (loan["trial"] != name or loan["id"] != (self.loan or {})["id"]):
+                message = f"{loan['operator']} holds this node for trial {loan['trial']} (loan {loan['id']})"
+                yield Finding(
+                    "loan-held", message, "Wait, or end that loan with invoke trial.teardown.", node.name
+                )
+            elif served and node.facts["server"] in system.RUNNING and served["settings"] != settings:
+                message = "The server is running with other settings than the trial has now"
+                fix = "Run invoke trial.stop, which keeps the loan, and then this command again."
+                yield Finding("loan-held", message, fix, node.name)

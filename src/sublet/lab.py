@@ -1,0 +1,216 @@
+"""The lab: three systemd-nspawn nodes on this machine, one set for each checkout."""
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sublet import paths
+from sublet_node.findings import Refusal, refusal
+
+NODES = ("node-a", "node-b", "node-c")
+TOOLS = {
+    "systemd-nspawn": "systemd-container",
+    "mmdebstrap": "mmdebstrap",
+    "socat": "socat",
+    "ip": "iproute2",
+}
+SEARCH_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
+OTHER_PYTHON = "3.12.13"
+OWNER_UID = 900
+BOOT_SECONDS = 120
+
+
+def inventory() -> Path:
+    return paths.home() / "inventory" / "lab"
+
+
+def state() -> Path:
+    """inventory/lab/group_vars/all.yml works out the same folder."""
+    return paths.cache("lab", hashlib.sha1(os.fsencode(inventory())).hexdigest()[:10])
+
+
+def is_up() -> bool:
+    """Through a folder's descriptor, because a socket's path is limited to 107 bytes."""
+    if sys.platform != "linux":
+        return False
+    folder = os.open(state(), os.O_RDONLY)
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(f"/proc/self/fd/{folder}/{NODES[0]}.sock") == 0
+    finally:
+        os.close(folder)
+
+
+def up(say: Callable[[str], None]) -> bool:
+    """False if it was up already."""
+    check_host()
+    with _exclusively(state()):
+        if is_up():
+            return False
+        layers = _build(say)
+        _write_ssh_files()
+        say("Booting node-a, node-b and node-c")
+        try:
+            _as_root("fleet", state(), "up", *layers)
+            for node in NODES:
+                _wait_for(node)
+        except BaseException:
+            _as_root("fleet", state(), "down")
+            raise
+    return True
+
+
+def down() -> None:
+    with _exclusively(state()):
+        if (state() / "ssh_config").exists():
+            _as_root("fleet", state(), "down")
+        shutil.rmtree(state())
+
+
+def reboot(node: str) -> None:
+    """Cuts the node's power, and waits until it has booted again."""
+    before = _boot_id(node)
+    _as_root("fleet", state(), "reboot", node)
+    _wait_for(node, unless_boot=before)
+
+
+def ssh_command(node: str, command: str) -> list[str]:
+    if node not in NODES:
+        raise refusal("bad-argument", f"The lab has no {node!r}", f"Use one of {', '.join(NODES)}.")
+    if not is_up():
+        raise refusal("lab-unavailable", "The lab is down", "Run invoke lab.up.")
+    return _ssh(node, command)
+
+
+def check_host() -> None:
+    if sys.platform != "linux":
+        raise _unavailable(f"it needs Linux namespaces, and this is {sys.platform}")
+    if os.uname().machine != "x86_64":
+        raise _unavailable(f"its runtime is locked for x86_64, and this is {os.uname().machine}")
+    if os.geteuid() and not _can_sudo():
+        raise _unavailable("it needs root, and this user has no sudo")
+    if missing := [package for tool, package in TOOLS.items() if not shutil.which(tool, path=SEARCH_PATH)]:
+        raise _unavailable(f"it needs these packages, which scripts/setup installs: {' '.join(missing)}")
+
+
+def _unavailable(reason: str) -> Refusal:
+    return refusal(
+        "lab-unavailable",
+        f"The lab cannot run here: {reason}",
+        "To use real machines instead, copy inventory/example and pass --inventory; see docs/inventory.md.",
+    )
+
+
+def _can_sudo() -> bool:
+    if not shutil.which("sudo"):
+        return False
+    never_ask = [] if sys.stdin and sys.stdin.isatty() else ["--non-interactive"]
+    return (
+        subprocess.run(["sudo", *never_ask, "true"], stderr=subprocess.DEVNULL, check=False).returncode == 0
+    )
+
+
+def _as_root(script: str, *arguments: str | Path, own_mounts: bool = False) -> None:
+    passed = {name: os.environ[name] for name in ("SUBLET_LAB_MIRROR", "http_proxy") if name in os.environ}
+    command = ["sudo"] if os.geteuid() else []
+    command += ["env", f"PATH={SEARCH_PATH}", *(f"{name}={value}" for name, value in passed.items())]
+    command += ["unshare", "--mount"] if own_mounts else []
+    command += [str(paths.home() / "lab" / script), *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    if done.returncode:
+        raise _unavailable(f"lab/{script} failed:\n{done.stdout[-2000:].strip()}")
+
+
+@contextmanager
+def _exclusively(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _build(say: Callable[[str], None]) -> list[Path]:
+    """The image and the owners' environments. Checkouts share them, and never change them."""
+    from sublet import trial
+    from sublet.runtime import fetch, lock
+    from sublet_node.files import fingerprint
+
+    runtime = trial.load(paths.home() / "trials" / "lab.yml").runtime
+    python_alone = {"python": OTHER_PYTHON, "conda": [], "without": ["ray", "vllm"], "lock": None}
+    owners = {"node-a": (runtime, OWNER_UID), "node-b": (runtime.model_copy(update=python_alone), 0)}
+    layers = paths.cache("lab", "layers")
+    image = layers / f"image-{fingerprint((paths.home() / 'lab' / 'build-image').read_text())}"
+    built = [image]
+    with _exclusively(layers):
+        if not image.exists():
+            say("Building the nodes' Debian image (once)")
+            _as_root("build-image", image)
+        for node, (wanted, owner) in owners.items():
+            locked = lock.obtain(wanted, "x86_64")
+            built.append(layers / f"env-{fingerprint(locked.model_dump())}")
+            if built[-1].exists():
+                continue
+            say(f"Fetching and installing the Python environment that {node}'s owner keeps (once)")
+            with tempfile.TemporaryDirectory() as packages:
+                for file in fetch.bundle(locked, gpu=True):
+                    Path(packages, file["name"]).symlink_to(file["path"])
+                _as_root("build-owner-env", image, packages, built[-1], str(owner), own_mounts=True)
+    return built
+
+
+def _write_ssh_files() -> None:
+    folder = state()
+    folder.chmod(0o700)
+    for name in ("key", "host_key"):
+        if not (folder / name).exists():
+            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
+    (folder / "known_hosts").write_text(f"{','.join(NODES)} {(folder / 'host_key.pub').read_text()}")
+    relay = f"cd {shlex.quote(str(folder))} && exec socat -b 262144 - UNIX-CONNECT:%h.sock"
+    (folder / "ssh_config").write_text(
+        f"User ops\n"
+        f'IdentityFile "{folder / "key"}"\n'
+        f"IdentitiesOnly yes\n"
+        f'UserKnownHostsFile "{folder / "known_hosts"}"\n'
+        f"StrictHostKeyChecking yes\n"
+        f"ProxyCommand sh -c {shlex.quote(relay)}\n"
+        f"LogLevel ERROR\n"
+    )
+
+
+def _ssh(node: str, command: str) -> list[str]:
+    return ["ssh", "-F", str(state() / "ssh_config"), node, shlex.join(["sudo", "sh", "-c", command])]
+
+
+def _output(command: list[str]) -> str:
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    ).stdout
+
+
+def _boot_id(node: str) -> str:
+    return _output(ssh_command(node, "cat /proc/sys/kernel/random/boot_id")).strip()
+
+
+def _wait_for(node: str, unless_boot: str = "") -> None:
+    booted = _ssh(node, "timeout 60 systemctl is-system-running --wait; cat /proc/sys/kernel/random/boot_id")
+    deadline = time.monotonic() + BOOT_SECONDS
+    while time.monotonic() < deadline:
+        system, _, boot = _output(booted).strip().partition("\n")
+        if system in ("running", "degraded") and boot != unless_boot:
+            return
+        time.sleep(0.3)
+    logs = (state() / "holder.log", state() / "nodes" / node / "console.log")
+    said = "".join(log.read_text(errors="replace")[-1000:] for log in logs if log.exists())
+    raise _unavailable(f"{node} did not boot:\n{said.strip()}")

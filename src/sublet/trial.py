@@ -1,0 +1,273 @@
+"""The trial file: one model, one runtime and one set of serve flags."""
+
+import difflib
+import ipaddress
+import re
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from packaging.requirements import Requirement
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from sublet import engine, paths
+from sublet_node.findings import WAIVABLE, Finding, Refusal, refusal
+
+HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def seconds(text: Any) -> int:
+    """A duration such as 90m or 1h30m."""
+    compact = str(text).replace(" ", "").lower()
+    if not re.fullmatch(r"(\d+(\.\d+)?[dhms])+", compact):
+        raise ValueError(f"{text!r} is not a duration; write one like 90m, 1h30m or 2d")
+    total = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)([dhms])", compact))
+    if not 1 <= total <= 366 * 86400:
+        raise ValueError(f"{text!r} is not between a second and a year")
+    return round(total)
+
+
+def lease_seconds(text: Any) -> int | None:
+    """None serves until teardown."""
+    return None if str(text).lower() == "none" else seconds(text)
+
+
+def _release(value: Any) -> Any:
+    if not isinstance(value, str) or not re.fullmatch(r"\d+\.\d+\.\d+\S*", value):
+        raise ValueError(f'give the exact release in quotes, like "3.12.3", not {value!r}')
+    return value
+
+
+def _duration(value: Any) -> str:
+    seconds(value)
+    return str(value)
+
+
+def _lease(value: Any) -> str:
+    if value is None:
+        raise ValueError("give a duration such as 24h, or none to serve until teardown")
+    lease_seconds(value)
+    return str(value)
+
+
+def _requirement(value: str) -> str:
+    if Requirement(value).url:
+        raise ValueError("packages come from the index; a URL cannot be locked")
+    return value
+
+
+def _beside_trial(value: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "."), value.expanduser()).resolve()
+
+
+def _flags(value: Any) -> Any:
+    """Spell flags one way, whichever of vLLM's spellings was pasted in."""
+    if not isinstance(value, dict):
+        return value
+    flags: dict[str, Any] = {}
+    for key, setting in value.items():
+        head, dot, rest = str(key).lstrip("-").partition(".")
+        name = head.replace("_", "-") + dot + rest
+        name = {"tp": engine.GPU_COUNT_FLAGS[0], "pp": engine.GPU_COUNT_FLAGS[1]}.get(name, name)
+        if not re.fullmatch(r"[a-z][\w.-]*", name):
+            raise ValueError(f"{key!r} is not a flag name")
+        if name in flags:
+            raise ValueError(f"{name} is given twice")
+        if name in engine.SECRET_FLAGS:
+            raise ValueError(f"{name} would show in the process list; {engine.SECRET_FLAGS[name]}")
+        flags[name] = setting
+    return flags
+
+
+def _flags_we_rely_on(flags: dict[str, Any]) -> dict[str, Any]:
+    """vLLM's parser owns these flags. Only those that sublet itself reads are checked here."""
+    for name, most in (*((name, 4096) for name in engine.GPU_COUNT_FLAGS), ("port", 65535)):
+        if type(flags.get(name, 1)) is not int or not 1 <= flags.get(name, 1) <= most:
+            raise ValueError(f"{name} must be a whole number from 1 to {most}, not {flags[name]!r}")
+    share = flags.get("gpu-memory-utilization", 1)
+    if type(share) not in (int, float) or not 0 < share <= 1:
+        raise ValueError(f"gpu-memory-utilization must be above 0 and at most 1, not {share!r}")
+    if flags.get("distributed-executor-backend", "ray") != "ray":
+        raise ValueError("distributed-executor-backend must be ray")
+    for name in ("host", "served-model-name"):
+        if not flags.get(name, True) or isinstance(flags.get(name), bool | dict):
+            raise ValueError(f"{name} needs a name, not {flags[name]!r}")
+    for name in ("config", "uds", "ssl-certfile"):
+        if name in flags:
+            raise ValueError(f"{name} is not supported; give flags here, and use trial.tunnel for access")
+    return flags
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+Release = Annotated[str, BeforeValidator(_release)]
+Duration = Annotated[str, BeforeValidator(_duration)]
+Text = Annotated[str, Field(min_length=1)]
+Location = Annotated[Path, AfterValidator(_beside_trial)]
+Flags = Annotated[dict[str, JsonValue], BeforeValidator(_flags), AfterValidator(_flags_we_rely_on)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+                hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return data
+
+
+class Model(Section):
+    source: Text
+    revision: Text = "main"
+
+    @field_validator("source")
+    @classmethod
+    def _folder_or_hub_id(cls, source: str, info: ValidationInfo) -> str:
+        folder = _beside_trial(Path(source), info)
+        if source.startswith(("/", ".", "~")) or folder.is_dir():
+            return str(folder)
+        if not HUB_ID.fullmatch(source):
+            raise ValueError(f"{source!r} is neither a folder nor a hub id like Qwen/Qwen3-8B")
+        return source
+
+    @property
+    def is_folder(self) -> bool:
+        return self.source.startswith("/")
+
+
+class Runtime(Section):
+    python: Release
+    ray: Release
+    vllm: Release
+    as_of: date | None = None
+    packages: list[Annotated[str, AfterValidator(_requirement)]] = []
+    conda: list[Text] = []
+    without: list[Text] = []
+    lock: Location | None = None
+
+    def wanted(self) -> dict[str, Any]:
+        """What a lock answers."""
+        return self.model_dump(mode="json", exclude={"lock"}, exclude_defaults=True)
+
+
+class KnownAnswer(Section):
+    prompt: Text = "The capital of France is"
+    expect: Text = "Paris"
+
+
+class Smoke(Section):
+    serve: Flags = {}
+
+
+class Trial(Section):
+    format: Literal[1] = 1
+    model: Model
+    runtime: Runtime
+    patches: list[str] = []
+    serve: Flags = {}
+    smoke: Smoke | None = None
+    known_answer: KnownAnswer = KnownAnswer()
+    object_store: Annotated[ByteSize, Field(ge=80 << 20)] = ByteSize(4 << 30)
+    api_key_file: Location | None = None
+    start_timeout: Duration = "60m"
+    lease: Annotated[str, BeforeValidator(_lease)] = "24h"
+    waive: list[str] = []
+
+    @field_validator("patches", "waive")
+    @classmethod
+    def _known_names(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        known = engine.PATCHES if info.field_name == "patches" else WAIVABLE
+        for name in names:
+            if name not in known:
+                raise ValueError(f"{name!r} is not one of {', '.join(known)}")
+        return list(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for flags in (self.serve, self.smoke.serve if self.smoke else {}):
+            for name, ours in (("model", self.model.source), ("revision", self.model.revision)):
+                if flags.get(name, ours) != ours:
+                    raise ValueError(f"serve.{name} is {flags[name]!r} but model gives {ours!r}; remove it")
+            if not _is_loopback(str(flags.get("host", "localhost"))) and not self.api_key_file:
+                raise ValueError("serve.host is beyond loopback, so api_key_file is required")
+        return self
+
+    def flags(self, smoke: bool = False) -> dict[str, Any]:
+        """The trial's flags over our defaults; for the smoke run, its own over those."""
+        name = Path(self.model.source).name if self.model.is_folder else self.model.source
+        flags = {"served-model-name": name, **engine.DEFAULT_FLAGS, **self.serve}
+        if smoke and self.smoke:
+            flags.update(self.smoke.serve)
+        return {key: value for key, value in flags.items() if key not in ("model", "revision")}
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """Plain YAML keeps the last of two equal keys and says nothing."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def find(name_or_path: str) -> Path:
+    """A trial by path, else by name in the site's trials/, else among the samples."""
+    given = Path(name_or_path).expanduser()
+    folders = [paths.site() / "trials", paths.home() / "trials"]
+    named = (folder / f"{name_or_path}{suffix}" for folder in folders for suffix in (".yml", ".yaml", ""))
+    for candidate in (given, *named):
+        if candidate.is_file():
+            return candidate.resolve()
+    known = sorted({file.stem for folder in folders for file in folder.glob("*.y*ml")})
+    raise refusal(
+        "bad-trial", f"There is no trial {name_or_path!r}", f"Give a path, or one of: {', '.join(known)}."
+    )
+
+
+def load(path: Path) -> Trial:
+    fix = f"Correct {path}; docs/trial-file.md lists the keys."
+    try:
+        data = yaml.load(path.read_bytes(), _StrictLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise refusal("bad-trial", f"{path.name}, line {line}: {error.problem}", fix) from error
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise refusal("bad-trial", f"{path.name} cannot be read: {error}", fix) from error
+    if not isinstance(data, dict):
+        raise refusal("bad-trial", f"{path.name} must hold keys such as model and runtime", fix)
+    try:
+        return Trial.model_validate(data, context={"folder": path.parent})
+    except ValidationError as error:
+        problems = [
+            ": ".join(filter(None, [path.name, ".".join(map(str, each["loc"])), each["msg"]]))
+            for each in error.errors()
+        ]
+        findings = (Finding("bad-trial", problem.replace("Value error, ", ""), fix) for problem in problems)
+        raise Refusal(*findings) from error
