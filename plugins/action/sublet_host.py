@@ -73,9 +73,7 @@ class ActionModule(ActionBase):
     def _validated(self, task_vars: Any) -> dict[str, Any]:
         options = SPEC["options"]
         given = {name: self._templar.template(task_vars[name]) for name in options}
-        given = {
-            name: options[name].get("default") if value is None else value for name, value in given.items()
-        }
+        given = {name: options[name].get("default") if value is None else value for name, value in given.items()}
         checked = ArgumentSpecValidator(options).validate({k: v for k, v in given.items() if v is not None})
         host = {name.removeprefix("sublet_"): value for name, value in checked.validated_parameters.items()}
         problems = checked.error_messages or list(_problems(given, host))

@@ -12,17 +12,13 @@ from sublet_node import files, system
 class ActionModule(ControllerAction):
     _requires_connection = False
 
-    def act(
-        self, task_vars: Any, runtime: Any, machine: str, gpu: bool, fetch: bool = False
-    ) -> dict[str, Any]:
+    def act(self, task_vars: Any, runtime: Any, machine: str, gpu: bool, fetch: bool = False) -> dict[str, Any]:
         locked = lock.obtain(Runtime.model_validate(runtime), str(machine))
         packages = locked.for_node(gpu)
         if fetch:
             from sublet.runtime.fetch import bundle  # slow to import, and needed once
 
-            self.say(
-                f"fetching {len(packages)} packages, {system.amount(sum(each.size for each in packages))}"
-            )
+            self.say(f"fetching {len(packages)} packages, {system.amount(sum(each.size for each in packages))}")
             return {"files": bundle(locked, gpu)}
         decisive = ("python", *engine.DECISIVE_PACKAGES)
         # conda-forge calls torch pytorch.

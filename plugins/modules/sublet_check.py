@@ -10,9 +10,7 @@ from ansible.module_utils.sublet_node.findings import refusal
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(
-    check: dict[str, Any], within: int, id: str, fix: str, log: str | None, dry_run: bool
-) -> dict[str, Any]:
+def job(check: dict[str, Any], within: int, id: str, fix: str, log: str | None, dry_run: bool) -> dict[str, Any]:
     if problem := checks.problem(check, within):
         raise refusal(id, f"{problem}; {logs.cause(logs.since_start(log))}" if log else problem, fix)
     return {}

@@ -9,9 +9,7 @@ from ansible.module_utils.sublet_node import patching
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(
-    patch: dict[str, Any], runtime: dict[str, Any], user: str, entries: Any, dry_run: bool
-) -> dict[str, Any]:
+def job(patch: dict[str, Any], runtime: dict[str, Any], user: str, entries: Any, dry_run: bool) -> dict[str, Any]:
     if not entries:
         folder = runtime["folders"][patch["module"].partition(".")[0]]
         return dict(patching.plan(patch, folder, runtime["cache_tag"], user))

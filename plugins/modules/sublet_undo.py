@@ -11,9 +11,7 @@ from ansible.module_utils.sublet_node.findings import Refusal
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(
-    phases: list[str], step: str | None, loan: str | None, carry_on: bool, dry_run: bool
-) -> dict[str, Any]:
+def job(phases: list[str], step: str | None, loan: str | None, carry_on: bool, dry_run: bool) -> dict[str, Any]:
     """With `carry_on` findings are returned and do not fail the task, so that a teardown goes on."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     outcome = undo.undo(phases, step, loan or None, dry_run=dry_run)

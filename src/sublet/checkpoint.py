@@ -108,9 +108,7 @@ def _hub_files(model: Model) -> tuple[str, list[dict[str, Any]]]:
         tree = HfApi().list_repo_tree(model.source, revision=commit, recursive=True)
         published = [each for each in tree if isinstance(each, RepoFile) and not each.path.startswith(".")]
     if any(each.path.endswith(".safetensors") for each in published):
-        published = [
-            e for e in published if not any(fnmatch.fnmatch(e.path, other) for other in OTHER_FORMATS)
-        ]
+        published = [e for e in published if not any(fnmatch.fnmatch(e.path, other) for other in OTHER_FORMATS)]
     listed = []
     for each in sorted(published, key=lambda each: each.path):
         if each.lfs:
@@ -121,9 +119,7 @@ def _hub_files(model: Model) -> tuple[str, list[dict[str, Any]]]:
             content = copy.read_bytes()
             if hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() != each.blob_id:
                 message = f"{each.path} is not what the hub published"
-                raise refusal(
-                    "checksum-mismatch", message, f"Delete {copy.resolve()} and run this step again."
-                )
+                raise refusal("checksum-mismatch", message, f"Delete {copy.resolve()} and run this step again.")
             sha256 = files.sha256(content)
         listed.append({"name": each.path, "size": each.size, "sha256": sha256})
     return commit, listed

@@ -134,9 +134,7 @@ def _server(trial: Trial, smoke: bool) -> dict[str, Any]:
         "gpu_share": engine.gpu_share(flags),
         "endpoint": {
             **engine.endpoint(flags),
-            "settings": files.fingerprint(
-                [decisive, trial.runtime.wanted(), flags, bool(trial.api_key_file)]
-            ),
+            "settings": files.fingerprint([decisive, trial.runtime.wanted(), flags, bool(trial.api_key_file)]),
             "has_key": bool(trial.api_key_file),
             "known_answer": trial.known_answer.model_dump(),
             "fatal_lines": engine.FATAL_LINES,
@@ -168,7 +166,5 @@ def _missing_steps(fleet: Fleet, needs: list[str], runtime_key: str, checkpoint_
     for step, check in has_run.items():
         if lacking := [node.name for node in fleet if step in needs and not check(node)]:
             message = f"trial.{step} has not run on {', '.join(lacking)}"
-            return [
-                Finding("step-missing", message, f"Run invoke trial.{step} first, or invoke trial.bringup.")
-            ]
+            return [Finding("step-missing", message, f"Run invoke trial.{step} first, or invoke trial.bringup.")]
     return []

@@ -32,7 +32,7 @@ class Fleet:
 
     @property
     def loan(self) -> dict[str, Any] | None:
-        return next((node.facts["loan"] for node in self if node.facts["loan"]), None)
+        return next((node.facts["loan"] for node in self if node.facts.get("loan")), None)
 
     @property
     def server_running(self) -> bool:
@@ -44,15 +44,11 @@ class Fleet:
             return
         if not self.head.host["gpus"]:
             fix = "Set its sublet_gpus, or make a GPU node the head."
-            yield Finding(
-                "bad-inventory", "vLLM needs a GPU on the head, which lends none", fix, self.head.name
-            )
+            yield Finding("bad-inventory", "vLLM needs a GPU on the head, which lends none", fix, self.head.name)
         lent = sum(len(node.host["gpus"]) for node in self)
         for smoke in {False, trial.smoke is not None}:
             if (needed := engine.gpus_needed(trial.flags(smoke))) > lent:
-                message = (
-                    f"The {'smoke run' if smoke else 'trial'} needs {needed} GPUs; the inventory lends {lent}"
-                )
+                message = f"The {'smoke run' if smoke else 'trial'} needs {needed} GPUs; the inventory lends {lent}"
                 yield Finding("bad-trial", message, "Lower the parallel sizes, or list more in sublet_gpus.")
         if len({node.host["ray_port"] for node in self}) > 1:
             yield Finding("bad-inventory", "sublet_ray_port differs between nodes", "Set it once, for all.")
@@ -74,9 +70,7 @@ class Fleet:
             loan, served = node.facts["loan"], node.facts["endpoint"]
             if loan and (loan["trial"] != name or loan["id"] != (self.loan or {})["id"]):
                 message = f"{loan['operator']} holds this node for trial {loan['trial']} (loan {loan['id']})"
-                yield Finding(
-                    "loan-held", message, "Wait, or end that loan with invoke trial.teardown.", node.name
-                )
+                yield Finding("loan-held", message, "Wait, or end that loan with invoke trial.teardown.", node.name)
             elif served and node.facts["server"] in system.RUNNING and served["settings"] != settings:
                 message = "The server is running with other settings than the trial has now"
                 fix = "Run invoke trial.stop, which keeps the loan, and then this command again."

@@ -115,9 +115,7 @@ def _can_sudo() -> bool:
     if not shutil.which("sudo"):
         return False
     never_ask = [] if sys.stdin and sys.stdin.isatty() else ["--non-interactive"]
-    return (
-        subprocess.run(["sudo", *never_ask, "true"], stderr=subprocess.DEVNULL, check=False).returncode == 0
-    )
+    return subprocess.run(["sudo", *never_ask, "true"], stderr=subprocess.DEVNULL, check=False).returncode == 0
 
 
 def _as_root(script: str, *arguments: str | Path, own_mounts: bool = False) -> None:
@@ -194,9 +192,7 @@ def _ssh(node: str, command: str) -> list[str]:
 
 
 def _output(command: list[str]) -> str:
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
-    ).stdout
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False).stdout
 
 
 def _boot_id(node: str) -> str:

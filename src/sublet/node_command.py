@@ -11,9 +11,7 @@ from sublet_node import files
 
 def build() -> Path:
     """The same source gives the same bytes, so installing it again changes nothing."""
-    sources = {
-        f"sublet_node/{each.name}": each.read_text() for each in Path(sublet_node.__path__[0]).glob("*.py")
-    }
+    sources = {f"sublet_node/{each.name}": each.read_text() for each in Path(sublet_node.__path__[0]).glob("*.py")}
     sources["__main__.py"] = "from sublet_node.cli import main\n\nmain()\n"
     path = paths.cache("node-command").resolve() / files.fingerprint(sources)
     if not path.exists():

@@ -246,9 +246,7 @@ def find(name_or_path: str) -> Path:
         if candidate.is_file():
             return candidate.resolve()
     known = sorted({file.stem for folder in folders for file in folder.glob("*.y*ml")})
-    raise refusal(
-        "bad-trial", f"There is no trial {name_or_path!r}", f"Give a path, or one of: {', '.join(known)}."
-    )
+    raise refusal("bad-trial", f"There is no trial {name_or_path!r}", f"Give a path, or one of: {', '.join(known)}.")
 
 
 def load(path: Path) -> Trial:

@@ -30,9 +30,9 @@ def _verify(check: Check) -> None:
         done = system.run(["sh", "-c", command] if isinstance(command, str) else list(map(str, command)))
         if done.returncode:
             raise OSError(f"its command failed: {system.complaint(done)}")
-    if base := check.get("completion"):
-        if not client.complete(base, "Hello, my name is", 8, check.get("model"), check.get("api_key_file")):
-            raise OSError(f"{base} gave an empty completion")
+    base = check.get("completion")
+    if base and not client.complete(base, "Hello, my name is", 8, check.get("model"), check.get("api_key_file")):
+        raise OSError(f"{base} gave an empty completion")
     if check.get("port_closed") and check["port_closed"] in system.listening_ports():
         raise OSError(f"something still listens on port {check['port_closed']}")
     if check.get("gpus_free") and (short := gpus.shortage(check["gpus_free"], check["share"])):

@@ -39,9 +39,7 @@ def shortage(indices: Sequence[int], share: float) -> str | None:
             problems.append(f"GPU {index} is not listed")
         elif None not in (gpu["total_mib"], gpu["free_mib"]) and gpu["free_mib"] < share * gpu["total_mib"]:
             apps = _query("query-compute-apps", ("gpu_uuid", "pid", "used_gpu_memory", "process_name"))
-            holders = [
-                f"{name} (pid {pid}, {mib} MiB)" for uuid, pid, mib, name in apps if uuid == gpu["uuid"]
-            ]
+            holders = [f"{name} (pid {pid}, {mib} MiB)" for uuid, pid, mib, name in apps if uuid == gpu["uuid"]]
             problems.append(
                 f"GPU {index} has {gpu['free_mib']} MiB free of the {share * gpu['total_mib']:.0f} needed, "
                 f"held by {', '.join(holders) or 'no listed process'}"

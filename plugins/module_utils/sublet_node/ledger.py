@@ -14,6 +14,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from . import files, kinds, layout, system
@@ -82,6 +83,7 @@ class Ledger:
             ),
             "events": self.data["events"],
             "backups": self.backups,
+            "logs": sorted(path.name for path in Path(layout.LOGS, self.loan["id"]).glob("*.log")),
         }
 
 
@@ -153,9 +155,7 @@ def take(loan: dict[str, Any], lease_seconds: int | None, baseline: dict[str, An
             raise refusal("loan-held", left, "Run invoke trial.teardown, then bring the trial up again.")
         times = {"opened": round(time.time()), "deadline": deadline_after(lease_seconds)}
         loan = {**loan, **times, "boot_id": system.boot_id(), "baseline": baseline}
-        ledger = Ledger(
-            f"{layout.LEDGER}/open", {"format": FORMAT, "loan": loan, "entries": [], "events": []}
-        )
+        ledger = Ledger(f"{layout.LEDGER}/open", {"format": FORMAT, "loan": loan, "entries": [], "events": []})
         os.makedirs(ledger.backups, 0o700, exist_ok=True)
         ledger.note("taken")
         ledger.save()

@@ -52,9 +52,7 @@ def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[s
     stem = f"{folder}/__pycache__/{name.removesuffix('.py')}.{cache_tag}"
     bytecode = [files.resolved(f"{stem}{level}.pyc") for level in ("", ".opt-1", ".opt-2")]
     entries: list[kinds.Entry] = [{"kind": "path", "phase": "files", "name": each} for each in bytecode]
-    entries.append(
-        {"kind": "path", "phase": "files", "name": path, "sha256": files.sha256(patched(source, patch))}
-    )
+    entries.append({"kind": "path", "phase": "files", "name": path, "sha256": files.sha256(patched(source, patch))})
     return {**result, "state": state, "method": "file", "entries": entries}
 
 
@@ -62,9 +60,8 @@ def apply(patch: Patch, entries: list[kinds.Entry]) -> None:
     *bytecode, file = entries
     source, attributes = files.read(file["name"])
     if files.sha256(patched(source, patch)) != file["sha256"]:
-        raise refusal(
-            "patch-unrecognised", f"{file['name']} has just changed", "Run invoke trial.patch again."
-        )
+        raise refusal("patch-unrecognised", f"{file['name']} has just changed", "Run invoke trial.patch again.")
     for entry in bytecode:
         files.remove(entry["name"])
-    files.replace(file["name"], patched(source, patch), **{**attributes, "mtime_ns": None})
+    del attributes["mtime_ns"]
+    files.replace(file["name"], patched(source, patch), **attributes)

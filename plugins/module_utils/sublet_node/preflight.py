@@ -17,9 +17,7 @@ OLDEST_GLIBC = (2, 35)
 FIRST_LOGIN_UID = 1000
 
 
-def inspect(
-    host: Settings, ports: dict[str, list[int]], object_store: int
-) -> tuple[list[Finding], list[str]]:
+def inspect(host: Settings, ports: dict[str, list[int]], object_store: int) -> tuple[list[Finding], list[str]]:
     """Findings, which stop the trial, and notes, which do not."""
     findings = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(ports)]
     findings += shm.ram_findings(object_store, system.is_running(layout.RAY_UNIT))
@@ -34,9 +32,7 @@ def inspect(
 
 
 def _system() -> Iterator[Finding]:
-    fix = "Use a node with systemd and glibc {}.{} or later, such as Ubuntu 22.04 or Debian 12.".format(
-        *OLDEST_GLIBC
-    )
+    fix = "Use a node with systemd and glibc {}.{} or later, such as Ubuntu 22.04 or Debian 12.".format(*OLDEST_GLIBC)
     if not os.path.isdir("/run/systemd/system"):
         yield Finding("unsupported-node", "systemd does not manage this node", fix)
     library, version = platform.libc_ver()
@@ -54,9 +50,7 @@ def _gpus(host: Settings) -> Iterator[Finding]:
         yield Finding("gpu-missing", str(error), fix)
         return
     if not set(host["gpus"]) <= set(listed):
-        yield Finding(
-            "gpu-missing", f"The inventory lends GPUs {host['gpus']}; the driver lists {listed}", fix
-        )
+        yield Finding("gpu-missing", f"The inventory lends GPUs {host['gpus']}; the driver lists {listed}", fix)
 
 
 def _fabric(host: Settings) -> Iterator[Finding]:
@@ -70,9 +64,7 @@ def _fabric(host: Settings) -> Iterator[Finding]:
 def _user(host: Settings) -> Iterator[Finding]:
     account = system.account(host["user"])
     if account and not 0 < account.pw_uid < FIRST_LOGIN_UID:
-        why = (
-            "is root" if account.pw_uid == 0 else "is a login user, whose /dev/shm files go when it logs out"
-        )
+        why = "is root" if account.pw_uid == 0 else "is a login user, whose /dev/shm files go when it logs out"
         fix = "Set sublet_user to a system user, or to a new name that sublet creates for the loan."
         yield Finding("serving-user", f"{host['user']} {why}", fix)
     folder = host["store"]

@@ -19,9 +19,7 @@ def run(script: str, argument: Any, user: str, prefix: str | None, env: dict[str
     with tempfile.TemporaryDirectory(prefix="sublet-") as home:
         os.chown(home, identity["user"], identity["group"])
         base = {"PATH": system.SEARCH_PATH, "LANG": "C.UTF-8", "HOME": home, "TMPDIR": home}
-        done = system.run(
-            argv, timeout, env=base | {key: str(value) for key, value in env.items()}, **identity
-        )
+        done = system.run(argv, timeout, env=base | {key: str(value) for key, value in env.items()}, **identity)
     results = [line for line in done.stdout.splitlines() if line.startswith('{"')]
     if done.returncode or not results:
         raise OSError(system.complaint(done))

@@ -31,9 +31,7 @@ def settle(folder: str, wanted: Sequence[File], dry_run: bool = False) -> tuple[
     """Accepts finished uploads. Gives the files that are still missing or wrong, and whether any was accepted."""
     for file in wanted:
         if file["name"].startswith("/") or {"", ".", ".."} & set(file["name"].split("/")):
-            raise refusal(
-                "checkpoint-source", f"{file['name']!r} would leave its folder", "Use another source."
-            )
+            raise refusal("checkpoint-source", f"{file['name']!r} would leave its folder", "Use another source.")
     known: dict[str, Any] = {}
     with suppress(ValueError):
         known = files.read_json(f"{folder}.checked") or {}

@@ -94,9 +94,7 @@ def _attempt(entry: kinds.Entry, backups: str) -> Finding | None:
         if entry["phase"] == "residents":
             fix = f"Read journalctl -u {name} on the node, then run invoke trial.teardown again."
             return Finding("resident-unhealthy", f"{name} did not come back: {error}", fix)
-        return Finding(
-            "undo-failed", f"{name}: {error}", "Remove the cause, then run invoke trial.teardown again."
-        )
+        return Finding("undo-failed", f"{name}: {error}", "Remove the cause, then run invoke trial.teardown again.")
     entry.update(status="done", at=round(time.time()))
     entry.pop("detail", None)
     return None

@@ -5,7 +5,6 @@ import ssl
 import tarfile
 import tempfile
 import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any

@@ -68,7 +68,7 @@ def _unresolved(detail: str) -> Refusal:
 
 
 def _cutoff(runtime: Runtime) -> datetime | None:
-    return runtime.as_of and datetime.combine(runtime.as_of, time(23, 59, 59), UTC)
+    return datetime.combine(runtime.as_of, time(23, 59, 59), UTC) if runtime.as_of else None
 
 
 def _conda(

@@ -1,0 +1,209 @@
+"""Runs a playbook through ansible-runner, and gathers results and findings from its events."""
+
+import configparser
+import os
+import re
+import shlex
+import signal
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sublet import paths
+from sublet_node.findings import Finding, Refusal, refusal
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+@dataclass
+class Run:
+    # By node, then by module or action: its latest result.
+    results: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    findings: list[Finding] = field(default_factory=list)
+    changed: bool = False
+
+    def of(self, action: str) -> dict[str, Any]:
+        return {node: done[action] for node, done in sorted(self.results.items()) if action in done}
+
+    def checked(self) -> "Run":
+        if self.findings:
+            raise Refusal(*self.findings)
+        return self
+
+
+@dataclass(frozen=True)
+class Listener:
+    doing: Callable[[str], None] = lambda _: None  # passing: the task under way
+    note: Callable[[str], None] = lambda _: None  # worth keeping on the screen
+
+
+def configuration() -> Path:
+    own = paths.site() / "ansible.cfg"
+    return Path(os.environ.get("ANSIBLE_CONFIG") or (own if own.is_file() else paths.home() / "ansible.cfg"))
+
+
+def find_inventory(given: str | None) -> Path:
+    """Ansible's own setting, unless one is given."""
+    if named := given or os.environ.get("ANSIBLE_INVENTORY"):
+        path = Path(named).expanduser()
+    else:
+        settings = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",))
+        settings.read(configuration())
+        default = settings.get("defaults", "inventory", fallback="/etc/ansible/hosts")
+        path = configuration().parent / Path(default).expanduser()
+    if not path.exists():
+        raise refusal("bad-inventory", f"There is no inventory {path}", "Pass --inventory with a folder or a file.")
+    return path.resolve()
+
+
+def play(name: str, inventory: Path, listener: Listener, check: bool = False, **variables: Any) -> Run:
+    """Raises KeyboardInterrupt if asked to stop, once Ansible and its workers have."""
+    import ansible_runner  # slow to import
+
+    events = _Events(listener)
+    with tempfile.TemporaryDirectory(prefix="sublet-") as scratch, _stoppable(events):
+        arguments = [
+            "--inventory",
+            str(inventory),
+            "--extra-vars",
+            f"@{_write_variables(scratch, variables)}",
+        ]
+        runner = ansible_runner.interface.init_runner(
+            private_data_dir=scratch,
+            project_dir=os.getcwd(),
+            playbook=str(paths.home() / "playbooks" / f"{name}.yml"),
+            cmdline=shlex.join(arguments + ["--check"] * check),
+            envvars=_environment(),
+            suppress_env_files=True,
+            quiet=True,
+            settings={"pexpect_timeout": 0.2},
+            event_handler=events.handle,
+            cancel_callback=lambda: events.stopped and events.pid is None,
+        )
+        _keep_token_out_of_artifacts(runner.config.env, scratch)
+        runner.run()
+    if events.stopped:
+        raise KeyboardInterrupt
+    if not events.run.findings and (runner.rc or not events.run.results):
+        said = "\n".join(events.output[-12:]) or "it found no node to run on"
+        id = "task-failed" if events.run.results else "bad-inventory"
+        events.run.findings.append(Finding(id, f"Ansible stopped: {said}", f"Check {inventory}."))
+    return events.run
+
+
+def _environment() -> dict[str, str]:
+    return {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+        "ANSIBLE_CONFIG": str(configuration()),
+        "ANSIBLE_NOCOLOR": "1",
+        "PYTHONWARNINGS": "ignore",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+        "SUBLET_RUNS": str(paths.runs()),
+    }
+
+
+def _keep_token_out_of_artifacts(environment: dict[str, str], scratch: str) -> None:
+    """The runner writes its whole environment into an artifact. The hub's client also reads a file."""
+    tokens = [environment.pop(name, "") for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")]
+    if token := next(filter(None, tokens), None):
+        path = Path(scratch, "hub-token")
+        path.touch(mode=0o600)
+        path.write_text(token)
+        environment["HF_TOKEN_PATH"] = str(path)
+
+
+def _write_variables(folder: str, variables: dict[str, Any]) -> Path:
+    """Marked !unsafe, or Ansible would evaluate a prompt or a path that holds {{ braces }}."""
+
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    class Literal(str):
+        pass
+
+    Dumper.add_representer(Literal, lambda dumper, text: dumper.represent_scalar("!unsafe", str(text), style='"'))
+    path = Path(folder, "variables.yml")
+    marked = {name: Literal(value) if isinstance(value, str) else value for name, value in variables.items()}
+    path.write_text(yaml.dump(marked, Dumper=Dumper))
+    return path
+
+
+class _Events:
+    def __init__(self, listener: Listener) -> None:
+        self.listener, self.run = listener, Run()
+        self.output: list[str] = []
+        self.pid: int | None = None
+        self.stopped = False
+
+    def stop(self, *_: Any) -> None:
+        """Ansible passes SIGTERM on to its workers. The runner's own way, SIGKILL, would leave them running."""
+        self.stopped = True
+        if self.pid:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGTERM)
+
+    def handle(self, event: dict[str, Any]) -> bool:
+        kind, data = event.get("event"), event.get("event_data", {})
+        node, result = data.get("host", ""), data.get("res") or {}
+        if kind == "playbook_on_start":
+            self.pid = event.get("pid")
+            if self.stopped:
+                self.stop()
+        elif kind == "playbook_on_task_start":
+            self.listener.doing(data["task"].rpartition(" | ")[2].rpartition(" : ")[2])
+        elif kind == "runner_retry" and result.get("progress"):
+            self.listener.doing(result["progress"])
+        elif kind == "runner_on_ok":
+            self._succeeded(node, data["task_action"].rpartition(".")[2], result)
+        elif kind == "runner_on_failed":
+            self._failed(node, data["task"], result)
+        elif kind == "runner_on_unreachable":
+            said = str(result.get("msg", "")).rpartition("via ssh:")[2].strip() or "the connection was closed"
+            fix = "See that ssh reaches it without a prompt, then run this command again."
+            self._add(Finding("unreachable", f"SSH failed: {said}", fix, node))
+        elif kind in ("verbose", "error", "warning") and (line := _COLOUR.sub("", event["stdout"]).strip()):
+            if line.startswith("sublet: "):
+                self.listener.note(line.removeprefix("sublet: "))
+            else:
+                self.output.append(line)
+        return False  # The runner then keeps no copy of the event.
+
+    def _succeeded(self, node: str, action: str, result: dict[str, Any]) -> None:
+        self.run.results[node][action] = result
+        self.run.changed |= bool(result.get("changed"))
+        if action == "debug" and (said := result.get("msg")):
+            for line in said if isinstance(said, list) else [said]:
+                self.listener.note(f"{node}: {line}")
+
+    def _failed(self, node: str, task: str, result: dict[str, Any]) -> None:
+        for failure in [each for each in result.get("results", []) if each.get("failed")] or [result]:
+            said = str(failure.get("stderr") or failure.get("msg") or "its output is hidden").strip()[-1500:]
+            if failure.get("rc") and failure.get("stdout"):  # a script run through a terminal has no stderr
+                said = str(failure["stdout"]).strip()[-1500:]
+            unforeseen = Finding("task-failed", f"{task}: {said}", "Remove the cause and run this command again.")
+            for finding in failure.get("findings") or [unforeseen.to_json()]:
+                self._add(Finding.from_json(finding, node))
+
+    def _add(self, finding: Finding) -> None:
+        if finding not in self.run.findings:
+            self.run.findings.append(finding)
+
+
+@contextmanager
+def _stoppable(events: _Events) -> Iterator[None]:
+    """A signal that is being ignored stays so: nohup's, or any during a rollback."""
+    heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, events.stop) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,86 @@
+"""One invocation's dealings with one inventory."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sublet import console, context, lab, runner
+from sublet import trial as trials
+from sublet.fleet import Fleet, Node
+from sublet.steps import STEPS
+from sublet_node.findings import refusal
+
+
+class Session:
+    def __init__(self, inventory: str | None) -> None:
+        self.inventory = runner.find_inventory(inventory)
+        self.on_lab = self.inventory.is_relative_to(lab.inventory())
+        console.say(f"Inventory: {self.inventory}{' (the lab)' if self.on_lab else ''}")
+
+    @property
+    def lab_is_down(self) -> bool:
+        return self.on_lab and not lab.is_up()
+
+    def start_lab(self) -> None:
+        if self.lab_is_down:
+            lab.up(console.say)
+
+    def play(self, playbook: str, check: bool = False, **variables: Any) -> runner.Run:
+        if playbook != "inventory" and self.lab_is_down:
+            raise refusal("lab-unavailable", "The lab is down", "Run invoke lab.up, or invoke trial.bringup.")
+        with console.progress(playbook) as listener:
+            return runner.play(playbook, self.inventory, listener, check, **variables)
+
+    def inspect(self) -> Fleet:
+        return fleet_of(self.play("inspect").checked())
+
+    def step(self, name: str, check: bool = False, **variables: Any) -> runner.Run:
+        started, outcome = time.monotonic(), "interrupted"
+        try:
+            run = self.play(name, check, **variables)
+            changed = "would change" if check else "changed"
+            outcome = "FAILED" if run.findings else changed if run.changed else "ok"
+            return run.checked()
+        finally:
+            number = list(STEPS).index(name) + 1
+            console.say(f"{number:>2}/{len(STEPS)} {name:<10}{outcome:<13}{time.monotonic() - started:6.1f} s")
+
+    def ask_consent(self, fleet: Fleet, steps: Sequence[str], yes: bool) -> None:
+        """Outside the lab, nobody's service is stopped without being shown first."""
+        if self.on_lab:
+            return
+        stopping = {
+            node.name: names
+            for node in fleet
+            if (
+                names := [
+                    resident["name"]
+                    for resident in node.host["residents"]
+                    if "quiet" in steps or ("ray" in steps and resident["ray"])
+                ]
+            )
+        }
+        if not stopping:
+            return
+        console.say("These residents, and any unit that requires one, will be stopped if they are running:")
+        for node, names in stopping.items():
+            console.say(f"  {node}: {', '.join(names)}")
+        if not yes:
+            console.confirm("Stop them?")
+
+
+def fleet_of(run: runner.Run) -> Fleet:
+    facts = run.of("sublet_facts")
+    return Fleet({name: Node(name, host, facts.get(name, {})) for name, host in run.of("sublet_host").items()})
+
+
+def checked_trial(given: str | None, lease: str | None = None) -> str:
+    """Bad input is refused before a node is touched, or the lab started."""
+    if lease is not None:
+        context.lease_seconds(lease)
+    if given is None:
+        return ""
+    path: Path = trials.find(given)
+    trials.load(path)
+    return str(path)

@@ -1,0 +1,141 @@
+"""Long-lived connections through paramiko, made as Ansible's ssh would make them."""
+
+import logging
+import os
+import select
+import shlex
+import socket
+import socketserver
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import paramiko
+from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+
+from sublet_node.findings import refusal
+
+Settings = dict[str, list[str]]
+BLOCK = 1 << 16
+
+# Failures are reported as findings; paramiko would also print them, with tracebacks.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+
+def settings_of(options: Sequence[str], destination: str) -> Settings:
+    """OpenSSH itself merges Ansible's arguments with the user's ssh_config."""
+    shown = subprocess.run(["ssh", "-G", *options, "--", destination], capture_output=True, text=True, check=True)
+    settings: Settings = defaultdict(list)
+    for line in shown.stdout.splitlines():
+        name, _, value = line.partition(" ")
+        settings[name].append(value)
+    return settings
+
+
+def proxy_command(settings: Settings, options: Sequence[str], destination: str) -> str | None:
+    host, port = settings["hostname"][0], settings["port"][0]
+    if settings["proxyjump"]:
+        *earlier, last = settings["proxyjump"][0].split(",")
+        own_file = ["-F", options[list(options).index("-F") + 1]] if "-F" in options else []
+        hops = ["-J", ",".join(earlier)] if earlier else []
+        return shlex.join(["ssh", *own_file, *hops, "-W", f"[{host}]:{port}", f"ssh://{last}"])
+    if settings["proxycommand"]:
+        tokens = {"%h": host, "%p": port, "%r": settings["user"][0], "%n": destination}
+        parts = settings["proxycommand"][0].split("%%")
+        for token, value in tokens.items():
+            parts = [part.replace(token, value) for part in parts]
+        return "%".join(parts)
+    return None
+
+
+def _known_keys(settings: Settings) -> Iterator[paramiko.PKey]:
+    """Through ssh-keygen, which also reads the hashed names and wildcards that paramiko cannot."""
+    host, port = settings["hostname"][0], settings["port"][0]
+    name = next(iter(settings["hostkeyalias"]), host if port == "22" else f"[{host}]:{port}")
+    for listed in settings["userknownhostsfile"] + settings["globalknownhostsfile"]:
+        for file in map(os.path.expanduser, {listed, *listed.split()}):
+            found = subprocess.run(["ssh-keygen", "-F", name, "-f", file], capture_output=True, text=True, check=False)
+            for line in found.stdout.splitlines():
+                with suppress(InvalidHostKey):
+                    if line[:1] not in "#@" and (entry := HostKeyEntry.from_line(line)):
+                        yield entry.key
+
+
+@contextmanager
+def connect(node: str, options: Sequence[str], destination: str) -> Iterator[paramiko.Transport]:
+    settings = settings_of(options, destination)
+    with ExitStack() as stack:
+        client = stack.enter_context(paramiko.SSHClient())  # Its default is to reject an unknown host key.
+        for key in _known_keys(settings):
+            client.get_host_keys().add(node, key.get_name(), key)
+        identities: Any = list(filter(os.path.isfile, map(os.path.expanduser, settings["identityfile"])))
+        try:
+            if proxy := proxy_command(settings, options, destination):
+                link, far_end = socket.socketpair()
+                with far_end:
+                    relay = subprocess.Popen(
+                        f"exec {proxy}", shell=True, stdin=far_end.fileno(), stdout=far_end.fileno()
+                    )
+                stack.callback(relay.wait)
+                stack.callback(relay.terminate)
+            else:
+                link = socket.create_connection((settings["hostname"][0], int(settings["port"][0])), timeout=30)
+            client.connect(node, sock=link, username=settings["user"][0], key_filename=identities, look_for_keys=False)
+        except (OSError, paramiko.SSHException) as error:
+            fix = "See that ssh reaches it with a key, and that its host key is known."
+            raise refusal("unreachable", f"SSH failed: {error}", fix, node) from error
+        stack.callback(client.close)  # before the relay goes
+        transport = client.get_transport()
+        assert transport is not None
+        transport.set_keepalive(15)
+        yield transport
+
+
+def stream(transport: paramiko.Transport, argv: Sequence[str]) -> int:
+    """Copies a command's output to ours. Its terminal ends it on the node when the connection goes."""
+    channel = transport.open_session()
+    channel.get_pty()
+    channel.exec_command(shlex.join(argv))
+    while block := channel.recv(BLOCK):
+        sys.stdout.buffer.write(block.replace(b"\r", b""))
+        sys.stdout.buffer.flush()
+    return channel.recv_exit_status()
+
+
+def forward(transport: paramiko.Transport, port: int, target: tuple[str, int], ready: Callable[[int], None]) -> None:
+    """Listens on the controller's loopback until the connection to the node is lost."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            failures = suppress(OSError, paramiko.SSHException)
+            with failures, transport.open_channel("direct-tcpip", target, self.client_address) as channel:
+                _pump(self.request, channel)
+
+    class Server(socketserver.ThreadingTCPServer):
+        allow_reuse_address = daemon_threads = True
+        timeout = 1
+
+    try:
+        server = Server(("127.0.0.1", port), Relay)
+    except (OSError, OverflowError) as error:
+        raise refusal("bad-argument", f"Port {port} cannot be used here: {error}", "Pass another --port.") from error
+    with server:
+        ready(server.server_address[1])
+        while transport.is_active():
+            server.handle_request()
+
+
+def _pump(client: socket.socket, channel: paramiko.Channel) -> None:
+    sources: list[Any] = [client, channel]
+    while True:
+        for source in select.select(sources, [], [])[0]:
+            if block := source.recv(BLOCK):
+                (channel if source is client else client).sendall(block)
+            elif source is channel:
+                return
+            else:
+                channel.shutdown_write()
+                sources.remove(client)

@@ -1,0 +1,66 @@
+"""What the fleet is doing, from the status playbook's results."""
+
+from typing import Any
+
+from sublet import console, loan, runner
+
+LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events")
+
+
+def summarise(run: runner.Run) -> dict[str, Any]:
+    facts, health = run.of("sublet_facts"), run.of("sublet_health")
+    head = next(iter(run.of("sublet_server")), None)
+    server = run.results[head]["sublet_server"] if head else {}
+    nodes = {
+        name: {
+            **{
+                which: found[which] and {key: found[which].get(key) for key in LOAN_KEYS}
+                for which in ("loan", "last_loan")
+            },
+            "ray": found["ray"],
+            "residents": health.get(name, {}).get("residents", []),
+        }
+        for name, found in facts.items()
+    }
+    loans = [node["loan"] for node in nodes.values() if node["loan"]]
+    if server.get("state") in ("serving", "failed"):
+        state = server["state"]
+    else:
+        # A node that did not report may be holding a loan.
+        state = "partial" if loans or run.findings else "idle"
+    endpoint = head and facts[head]["endpoint"]
+    return {
+        "state": state,
+        "trial": loans[0]["trial"] if loans else None,
+        "head": head,
+        "endpoint": endpoint and {key: endpoint[key] for key in ("host", "port", "model")},
+        "server": {key: server.get(key) for key in ("state", "answer", "problem")},
+        "nodes": nodes,
+        "findings": [finding.to_json() for finding in run.findings],
+    }
+
+
+def endpoint_line(found: dict[str, Any]) -> str:
+    return "Endpoint: {model} at {host}:{port} on {head}".format(head=found["head"], **found["endpoint"])
+
+
+def lease_text(deadline: float | None) -> str:
+    return f"until {console.clock(deadline)}" if deadline else "until teardown"
+
+
+def describe(status: dict[str, Any]) -> list[str]:
+    lines = [f"State: {status['state']}" + (f" (trial {status['trial']})" if status["trial"] else "")]
+    if status["endpoint"]:
+        lines.append(endpoint_line(status))
+    if status["server"]["problem"] or status["server"]["state"] == "starting":
+        lines.append(f"Server: {status['server']['problem'] or 'starting'}")
+    for name, node in status["nodes"].items():
+        if held := node["loan"]:
+            lines.append(f"{name}: on loan to {held['operator']} {lease_text(held['deadline'])}; Ray {node['ray']}")
+        elif past := node["last_loan"]:
+            ended = past["events"][-1]
+            lines.append(f"{name}: not on loan; {ended['event']} at {console.clock(ended['at'])}")
+        else:
+            lines.append(f"{name}: not on loan")
+        lines += [f"  {loan.resident_line(resident)}" for resident in node["residents"]]
+    return lines

@@ -1,0 +1,18 @@
+"""The steps of bringup. Each is one section of the runbook, one playbook and one task."""
+
+STEPS = {
+    "preflight": "Read-only checks of every node, all findings at once.",
+    "runtime": "The same Python patch release and Ray everywhere, vLLM on GPU nodes.",
+    "stage": "The checkpoint on every GPU node, checksummed.",
+    "lease": "Take the nodes, record the starting state, arm the timer.",
+    "shm": "Grow /dev/shm to fit the object store.",
+    "ray": "A Ray cluster on the fabric: a healthy one of ours is kept, a stale one replaced.",
+    "fabric": "Pin each node's NCCL and Gloo settings, and read them back from its workers.",
+    "patch": "The vLLM patch, where the installed source needs it.",
+    "quiet": "Stop the residents and wait for GPU memory.",
+    "smoke": "The optional short run; skipped while serving.",
+    "serve": "The full run; ends with a known answer.",
+}
+
+# These fill the store, and need no loan.
+PREPARE = ("preflight", "runtime", "stage")

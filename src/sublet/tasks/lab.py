@@ -1,0 +1,47 @@
+"""The lab: three local nodes shaped like the reference fleet."""
+
+import os
+import signal
+
+from invoke import Collection, Context
+
+from sublet.tasks.base import command
+
+
+@command()
+def up(_: Context) -> None:
+    """Boot the lab's three nodes, building their image the first time."""
+    from sublet import console, lab
+
+    print("The lab is up." if lab.up(console.say) else "The lab was up already.")
+
+
+@command()
+def down(_: Context) -> None:
+    """End the lab, and discard its nodes with their stores."""
+    from sublet import lab
+
+    lab.down()
+    print("The lab is down.")
+
+
+@command()
+def reboot(_: Context, node: str) -> None:
+    """Cut a lab node's power, and wait until it has booted again."""
+    from sublet import lab
+
+    lab.reboot(node)
+    print(f"{node} has rebooted.")
+
+
+@command(command="A shell line.")
+def ssh(_: Context, node: str, command: str) -> None:
+    """Run a command as root on a lab node, passing on its output and exit status."""
+    from sublet import lab
+
+    argv = lab.ssh_command(node, command)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execvp(argv[0], argv)
+
+
+collection = Collection(up, down, reboot, ssh)
