@@ -1,6 +1,7 @@
 """Runs a playbook through ansible-runner, and gathers results and findings from its events."""
 
 import configparser
+import json
 import os
 import re
 import shlex
@@ -13,8 +14,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from sublet import paths
 from sublet_node.findings import Finding, Refusal, refusal
@@ -121,18 +120,10 @@ def _keep_token_out_of_artifacts(environment: dict[str, str], scratch: str) -> N
 
 
 def _write_variables(folder: str, variables: dict[str, Any]) -> Path:
-    """Marked !unsafe, or Ansible would evaluate a prompt or a path that holds {{ braces }}."""
-
-    class Dumper(yaml.SafeDumper):
-        pass
-
-    class Literal(str):
-        pass
-
-    Dumper.add_representer(Literal, lambda dumper, text: dumper.represent_scalar("!unsafe", str(text), style='"'))
-    path = Path(folder, "variables.yml")
-    marked = {name: Literal(value) if isinstance(value, str) else value for name, value in variables.items()}
-    path.write_text(yaml.dump(marked, Dumper=Dumper))
+    """Text is marked unsafe, or Ansible would evaluate a prompt or a path that holds {{ braces }}."""
+    path = Path(folder, "variables.json")
+    marked = {name: {"__ansible_unsafe": each} if isinstance(each, str) else each for name, each in variables.items()}
+    path.write_text(json.dumps(marked))
     return path
 
 

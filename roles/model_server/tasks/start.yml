@@ -8,7 +8,7 @@
   block:
     - name: start | See that the GPUs are free
       sublet_check:
-        check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server.gpu_share }}"}
+        check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
         within: 10
         id: gpu-busy
         fix: Run invoke trial.quiet first.
@@ -22,7 +22,7 @@
           - kind: check
             phase: stop
             name: the GPUs are free
-            check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server.gpu_share }}"}
+            check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
             timeout: 30
 
     # Workers are given the head's path, and stores can differ.
@@ -46,7 +46,7 @@
           - kind: check
             phase: stop
             name: the endpoint is dead
-            check: {port_closed: "{{ __model_server.endpoint.port }}"}
+            check: {port_closed: "{{ __model_server_run.endpoint.port }}"}
             timeout: 10
 
     - name: start | Write the API key
@@ -57,7 +57,7 @@
         mode: "0600"
       diff: false
       no_log: true
-      when: __model_server.endpoint.has_key
+      when: __model_server_run.endpoint.has_key
 
     - name: start | Write the serve script
       ansible.builtin.template:

@@ -2,7 +2,7 @@
 - name: wait | Write down the endpoint and its known answer
   ansible.builtin.copy:
     dest: "{{ sublet_host.layout.endpoint }}"
-    content: "{{ __model_server.endpoint | combine({'log': __model_server_log}) | to_nice_json }}\n"
+    content: "{{ __model_server_run.endpoint | combine({'log': __model_server_log}) | to_nice_json }}\n"
     mode: "0644"
 
 # In short calls, so that progress shows and an interrupt leaves nothing waiting on the node.

@@ -9,19 +9,19 @@
   sublet_shm:
     object_store: "{{ sublet_trial.settings.object_store }}"
     waive: "{{ sublet_trial.waive }}"
-  register: __shared_memory
+  register: __shared_memory_plan
 
 - name: Grow /dev/shm
-  when: __shared_memory.wanted != __shared_memory.size
+  when: __shared_memory_plan.wanted != __shared_memory_plan.size
   block:
     - name: Record the size of /dev/shm
       sublet_record:
         step: shm
         entries:
-          - {kind: mount, phase: cleanup, name: /dev/shm, size: "{{ __shared_memory.wanted }}"}
+          - {kind: mount, phase: cleanup, name: /dev/shm, size: "{{ __shared_memory_plan.wanted }}"}
 
     # The mount module is not in ansible-core, and would also edit fstab.
     - name: Remount /dev/shm  # noqa: command-instead-of-module
       ansible.builtin.command:
-        argv: [mount, -o, "remount,size={{ __shared_memory.wanted }}", /dev/shm]
+        argv: [mount, -o, "remount,size={{ __shared_memory_plan.wanted }}", /dev/shm]
       changed_when: true

@@ -9,6 +9,6 @@
   ansible.builtin.include_tasks: patch.yml
   loop: "{{ sublet_trial.patches }}"
   loop_control:
-    loop_var: __vllm_patch
-    label: "{{ __vllm_patch.name }}"
+    loop_var: __vllm_patch_each
+    label: "{{ __vllm_patch_each.name }}"
   when: sublet_host.gpus | length > 0

@@ -1,7 +1,7 @@
 ---
 - name: patch | Read the installed source
   sublet_patch:
-    patch: "{{ __vllm_patch }}"
+    patch: "{{ __vllm_patch_each }}"
     runtime: "{{ sublet_trial.runtime }}"
     user: "{{ sublet_host.user }}"
   register: __vllm_patch_plan
@@ -9,7 +9,7 @@
 - name: patch | Say what was found
   ansible.builtin.debug:
     msg: >-
-      {{ __vllm_patch.name }}: {{ __vllm_patch_plan.state }}{{
+      {{ __vllm_patch_each.name }}: {{ __vllm_patch_plan.state }}{{
         {'file': ', by editing the file', 'hook': ', by an import hook', 'none': ''}[__vllm_patch_plan.method] }}
 
 - name: patch | Edit the file, where the serving user may write to it
@@ -26,7 +26,7 @@
 
     - name: patch | Replace the file
       sublet_patch:
-        patch: "{{ __vllm_patch }}"
+        patch: "{{ __vllm_patch_each }}"
         runtime: "{{ sublet_trial.runtime }}"
         user: "{{ sublet_host.user }}"
         entries: "{{ __vllm_patch_plan.entries }}"
@@ -50,7 +50,7 @@
 
     - name: patch | Describe the patch to the hook
       ansible.builtin.copy:
-        dest: "{{ sublet_host.layout.hook }}/{{ __vllm_patch.name }}.json"
-        content: "{{ __vllm_patch | to_nice_json }}\n"
+        dest: "{{ sublet_host.layout.hook }}/{{ __vllm_patch_each.name }}.json"
+        content: "{{ __vllm_patch_each | to_nice_json }}\n"
         mode: "0644"
       when: not (ansible_check_mode and __vllm_patch_hook.changed)
