@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
@@ -18,7 +18,7 @@ from sublet.runner import Listener
 from sublet_node.findings import BAD_INPUT, RESIDUE, Finding, refusal
 
 # Off a terminal there is no spinner, so a long step says what it is doing this often.
-QUIET_SECONDS = 15
+QUIET_SECONDS = 20
 
 
 def say(text: str) -> None:
@@ -42,15 +42,19 @@ def clock(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp).astimezone().strftime("%a %Y-%m-%d %H:%M:%S %Z")
 
 
+def timed(number: str, name: str, outcome: str, started: float) -> None:
+    say(f"{number:>5} {name:<10}{outcome:<13}{time.monotonic() - started:6.1f} s")
+
+
 @contextmanager
-def progress(title: str) -> Iterator[Listener]:
+def progress(title: Callable[[], str]) -> Iterator[Listener]:
     if sys.stderr.isatty():
         line = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
         columns = (SpinnerColumn(), TimeElapsedColumn(), line)
         with Progress(*columns, console=Console(stderr=True), transient=True, expand=True) as live:
-            task = live.add_task(title)
+            task = live.add_task(title())
             yield Listener(
-                doing=lambda what: live.update(task, description=f"{title}: {what}"),
+                doing=lambda what: live.update(task, description=f"{title()}: {what}"),
                 note=lambda text: say(f"      {text}"),
             )
         return
@@ -60,7 +64,7 @@ def progress(title: str) -> Iterator[Listener]:
         nonlocal last_said
         if time.monotonic() - last_said >= QUIET_SECONDS:
             last_said = time.monotonic()
-            say(f"      {title}: {what}")
+            say(f"      {title()}: {what}")
 
     yield Listener(doing, lambda text: say(f"      {text}"))
 

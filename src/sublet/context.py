@@ -159,7 +159,7 @@ def _missing_steps(fleet: Fleet, needs: list[str], runtime_key: str, checkpoint_
     has_run: dict[str, Callable[[Node], bool]] = {
         "runtime": lambda node: runtime_key in node.facts["runtimes"],
         "stage": lambda node: checkpoint_key in node.facts["checkpoints"] or not node.host["gpus"],
-        "lease": lambda node: recorded("lease", node) and bool(node.facts["user"]),
+        "lease": lambda node: recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"]),
         "ray": lambda node: node.facts["ray"] == "active",
         "fabric": lambda node: recorded("fabric", node) or not node.host["is_head"],
     }

@@ -150,14 +150,14 @@ def _build(say: Callable[[str], None]) -> list[Path]:
     owners = {"node-a": (runtime, OWNER_UID), "node-b": (runtime.model_copy(update=python_alone), 0)}
     layers = paths.cache("lab", "layers")
     image = layers / f"image-{fingerprint((paths.home() / 'lab' / 'build-image').read_text())}"
-    built = [image]
+    built, builder = [image], (paths.home() / "roles/python_runtime/files/build-env.sh").read_text()
     with _exclusively(layers):
         if not image.exists():
             say("Building the nodes' Debian image (once)")
             _as_root("build-image", image)
         for node, (wanted, owner) in owners.items():
             locked = lock.obtain(wanted, "x86_64")
-            built.append(layers / f"env-{fingerprint(locked.model_dump())}")
+            built.append(layers / f"env-{fingerprint([locked.model_dump(), builder])}")
             if built[-1].exists():
                 continue
             say(f"Fetching and installing the Python environment that {node}'s owner keeps (once)")

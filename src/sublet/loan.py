@@ -30,12 +30,10 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
     loan = own_loan or (fleet.loan or {})["id"]
     if not wanted.check:
         session.ask_consent(fleet, list(STEPS), wanted.yes)
-    name = ""
     try:
-        for name in STEPS:
-            run = session.step(name, wanted.check, trial=str(path), loan=loan, lease=wanted.lease)
+        run = session.run_steps(list(STEPS), wanted.check, trial=str(path), loan=loan, lease=wanted.lease)
     except BaseException as failure:
-        if wanted.check or name in PREPARE:
+        if wanted.check or session.step in PREPARE:
             raise
         if isinstance(failure, Refusal):
             console.report(failure.findings)
@@ -48,7 +46,7 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
             console.show({"findings": [each.to_json() for each in failure.findings]}, [], wanted.json)
             raise SystemExit(1) from failure
         raise
-    return served(run)
+    return {**served(run), "changed": run.changed}
 
 
 def served(run: runner.Run) -> dict[str, Any]:
@@ -85,7 +83,7 @@ def tear_down(session: Session, only_loan: str = "") -> tuple[dict[str, Any], li
     started = time.monotonic()
     run = runner.Run() if session.lab_is_down else session.play("teardown", loan=only_loan)
     outcome = "FAILED" if run.findings else "changed" if run.changed else "ok"
-    console.say(f"      {'teardown':<10}{outcome:<13}{time.monotonic() - started:6.1f} s")
+    console.timed("", "teardown", outcome, started)
     nodes = {}
     for node, results in sorted(run.results.items()):
         undone, stored = (

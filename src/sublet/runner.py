@@ -9,7 +9,7 @@ import signal
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +42,7 @@ class Run:
 class Listener:
     doing: Callable[[str], None] = lambda _: None  # passing: the task under way
     note: Callable[[str], None] = lambda _: None  # worth keeping on the screen
+    finished: Callable[[bool], None] = lambda _: None  # a playbook has passed; whether it changed anything
 
 
 def configuration() -> Path:
@@ -63,11 +64,15 @@ def find_inventory(given: str | None) -> Path:
     return path.resolve()
 
 
-def play(name: str, inventory: Path, listener: Listener, check: bool = False, **variables: Any) -> Run:
-    """Raises KeyboardInterrupt if asked to stop, once Ansible and its workers have."""
+def play(names: Sequence[str], inventory: Path, listener: Listener, check: bool = False, **variables: Any) -> Run:
+    """Runs playbooks until one fails, in one process: Ansible takes seconds to start and to pack its modules.
+
+    Raises KeyboardInterrupt if asked to stop, once Ansible and its workers have.
+    """
     import ansible_runner  # slow to import
 
     events = _Events(listener)
+    *earlier, last = (str(paths.home() / "playbooks" / f"{name}.yml") for name in names)
     with tempfile.TemporaryDirectory(prefix="sublet-") as scratch, _stoppable(events):
         arguments = [
             "--inventory",
@@ -78,8 +83,8 @@ def play(name: str, inventory: Path, listener: Listener, check: bool = False, **
         runner = ansible_runner.interface.init_runner(
             private_data_dir=scratch,
             project_dir=os.getcwd(),
-            playbook=str(paths.home() / "playbooks" / f"{name}.yml"),
-            cmdline=shlex.join(arguments + ["--check"] * check),
+            playbook=last,
+            cmdline=shlex.join(arguments + ["--check"] * check + earlier),
             envvars=_environment(),
             suppress_env_files=True,
             quiet=True,
@@ -132,7 +137,7 @@ class _Events:
         self.listener, self.run = listener, Run()
         self.output: list[str] = []
         self.pid: int | None = None
-        self.stopped = False
+        self.stopped = self.playbook_changed = False
 
     def stop(self, *_: Any) -> None:
         """Ansible passes SIGTERM on to its workers. The runner's own way, SIGKILL, would leave them running."""
@@ -148,6 +153,9 @@ class _Events:
             self.pid = event.get("pid")
             if self.stopped:
                 self.stop()
+        elif kind == "playbook_on_stats" and not self.run.findings:
+            self.listener.finished(self.playbook_changed)
+            self.playbook_changed = False
         elif kind == "playbook_on_task_start":
             self.listener.doing(data["task"].rpartition(" | ")[2].rpartition(" : ")[2])
         elif kind == "runner_retry" and result.get("progress"):
@@ -169,7 +177,8 @@ class _Events:
 
     def _succeeded(self, node: str, action: str, result: dict[str, Any]) -> None:
         self.run.results[node][action] = result
-        self.run.changed |= bool(result.get("changed"))
+        if result.get("changed"):
+            self.run.changed = self.playbook_changed = True
         if action == "debug" and (said := result.get("msg")):
             for line in said if isinstance(said, list) else [said]:
                 self.listener.note(f"{node}: {line}")

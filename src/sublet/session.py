@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from sublet_node.findings import refusal
 class Session:
     def __init__(self, inventory: str | None) -> None:
         self.inventory = runner.find_inventory(inventory)
+        self.step = ""
         self.on_lab = self.inventory.is_relative_to(lab.inventory())
         console.say(f"Inventory: {self.inventory}{' (the lab)' if self.on_lab else ''}")
 
@@ -26,25 +28,36 @@ class Session:
         if self.lab_is_down:
             lab.up(console.say)
 
-    def play(self, playbook: str, check: bool = False, **variables: Any) -> runner.Run:
+    def play(self, playbook: str, **variables: Any) -> runner.Run:
         if playbook != "inventory" and self.lab_is_down:
             raise refusal("lab-unavailable", "The lab is down", "Run invoke lab.up, or invoke trial.bringup.")
-        with console.progress(playbook) as listener:
-            return runner.play(playbook, self.inventory, listener, check, **variables)
+        with console.progress(lambda: playbook) as listener:
+            return runner.play([playbook], self.inventory, listener, **variables)
 
     def inspect(self) -> Fleet:
         return fleet_of(self.play("inspect").checked())
 
-    def step(self, name: str, check: bool = False, **variables: Any) -> runner.Run:
-        started, outcome = time.monotonic(), "interrupted"
+    def run_steps(self, names: Sequence[str], check: bool, **variables: Any) -> runner.Run:
+        """Shows each step's outcome and time as it ends. After a failure, `step` is the one that failed."""
+        remaining, started, outcome = list(names), time.monotonic(), "interrupted"
+
+        def end_step(outcome: str) -> None:
+            nonlocal started
+            self.step = remaining.pop(0)
+            console.timed(f"{list(STEPS).index(self.step) + 1:>2}/{len(STEPS)}", self.step, outcome, started)
+            started = time.monotonic()
+
+        def passed(changed: bool) -> None:
+            end_step(("would change" if check else "changed") if changed else "ok")
+
         try:
-            run = self.play(name, check, **variables)
-            changed = "would change" if check else "changed"
-            outcome = "FAILED" if run.findings else changed if run.changed else "ok"
-            return run.checked()
+            with console.progress(lambda: remaining[0] if remaining else "") as listener:
+                run = runner.play(names, self.inventory, replace(listener, finished=passed), check, **variables)
+            outcome = "FAILED"
         finally:
-            number = list(STEPS).index(name) + 1
-            console.say(f"{number:>2}/{len(STEPS)} {name:<10}{outcome:<13}{time.monotonic() - started:6.1f} s")
+            if remaining:
+                end_step(outcome)
+        return run.checked()
 
     def ask_consent(self, fleet: Fleet, steps: Sequence[str], yes: bool) -> None:
         """Outside the lab, nobody's service is stopped without being shown first."""

@@ -29,6 +29,7 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "login": os.environ.get("SUDO_USER", "root"),
         "address": system.addresses().get(interface or ""),
         "device_groups": _device_groups(),
+        "loan_gid": _gid(layout.GROUP),
         "user": account
         and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
         "loan": book and book.summary(),
@@ -50,6 +51,13 @@ def _records(folder: str) -> dict[str, Any]:
             if record["format"] == STORE_FORMAT and os.path.isdir(record["path"]):
                 records[file.stem] = record
     return records
+
+
+def _gid(name: str) -> int | None:
+    try:
+        return grp.getgrnam(name).gr_gid
+    except KeyError:
+        return None
 
 
 def _device_groups() -> list[str]:

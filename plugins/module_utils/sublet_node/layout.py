@@ -25,5 +25,8 @@ SERVER_UNIT = "sublet-server.service"
 # The server's unit writes this as it starts, so that an earlier attempt's errors are not read as this one's.
 START_MARK = "sublet: starting"
 
+# Our units run with this group, so what they leave in /dev/shm can be told from the same user's other files.
+GROUP = "sublet-loan"
+
 # Marks a serving user that sublet made, in its passwd comment.
 USER_COMMENT = "sublet trial"

@@ -1,8 +1,8 @@
 ---
-- name: move_in | Record the serving user and the loan's folder
+- name: move_in | Record the serving user, and the loan's group and folder
   sublet_record:
     step: lease
-    entries: "{{ [__lease_user_entry] * (__lease_own_user | int) + [__lease_folder_entry] }}"
+    entries: "{{ ([__lease_user_entry] if __lease_own_user else []) + __lease_other_entries }}"
   vars:
     __lease_own_user: "{{ sublet_facts.user is none or sublet_facts.user.ours }}"
     __lease_user_entry:
@@ -11,7 +11,19 @@
       name: remove the user {{ sublet_host.user }}
       argv: [userdel, "{{ sublet_host.user }}"]
       succeeds_with: [0, 6]  # 6: there is no such user
-    __lease_folder_entry: {kind: path, phase: cleanup, name: "{{ sublet_host.layout.run }}"}
+    __lease_other_entries:
+      - kind: command
+        phase: cleanup
+        name: remove the group {{ sublet_host.layout.group }}
+        argv: [groupdel, "{{ sublet_host.layout.group }}"]
+        succeeds_with: [0, 6]
+      - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.run }}"}
+
+- name: move_in | Make the loan's group
+  ansible.builtin.group:
+    name: "{{ sublet_host.layout.group }}"
+    system: true
+  when: sublet_facts.loan_gid is none
 
 - name: move_in | Make the serving user
   ansible.builtin.user:

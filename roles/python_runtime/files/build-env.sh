@@ -18,9 +18,11 @@ install -m 0700 micromamba "$scratch/micromamba"
 isolated "$scratch/micromamba" create --yes --quiet --offline --no-rc --no-pyc \
   --root-prefix "$scratch/mamba" --prefix "$prefix" --file "$scratch/conda.txt"
 
+# The serving user cannot write bytecode here, and without it every Ray process starts several times slower.
+isolated "$prefix/bin/python" -m compileall -q -j 0 -x 'site-packages|/tests?/' "$prefix"/lib/python3.*/
+
 set -- ./*.whl
 if [ -e "$1" ]; then
-  # Without bytecode, Ray takes several times as long to start.
   isolated "$prefix/bin/uv" pip install --quiet --offline --no-config --no-index --no-deps --no-cache \
     --compile-bytecode --python "$prefix/bin/python" "$@"
 fi

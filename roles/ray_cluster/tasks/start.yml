@@ -17,6 +17,10 @@
   sublet_record:
     step: ray
     entries:
+      - kind: command
+        phase: cleanup
+        name: remove our files from /dev/shm
+        argv: [find, /dev/shm, -xdev, -mindepth, "1", -gid, "{{ sublet_facts.loan_gid | string }}", -delete]
       - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.work }}"}
       - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.ray_token }}"}
       - {kind: path, phase: cleanup, name: "{{ __ray_cluster_scripts[0].dest }}"}

@@ -18,7 +18,7 @@ def _show_served(served: dict[str, Any], json: bool) -> None:
 
     if json:
         console.show_json({**served, "findings": []})
-    elif served:
+    elif "answer" in served:
         print(f"Asked {served['prompt']!r}, the model says: {served['answer'].strip().splitlines()[0]}")
         print(status.endpoint_line(served))
         print(f"The nodes are held {status.lease_text(served['deadline'])}.")
@@ -41,9 +41,8 @@ def _run_steps(
     session.start_lab()
     if {"ray", "quiet"} & set(names) and not (check or session.on_lab):
         session.ask_consent(fleet_of(session.play("inventory").checked()), names, yes)
-    runs = [session.step(name, check, trial=path, lease=lease or "") for name in names]
-    served = loan.served(runs[-1]) if "serve" in names else {}
-    _show_served({**served, "changed": any(run.changed for run in runs)} if json else served, json)
+    run = session.run_steps(names, check, trial=path, lease=lease or "")
+    _show_served({**(loan.served(run) if "serve" in names else {}), "changed": run.changed}, json)
 
 
 def _step_task(name: str) -> Any:

@@ -1,0 +1,3 @@
+---
+scenario:
+  test_sequence: [converge, idempotence, verify applied, side_effect, verify reverted]

@@ -1,0 +1,3 @@
+---
+- name: Start with no loan
+  ansible.builtin.import_playbook: ../../playbooks/teardown.yml

@@ -1,0 +1,6 @@
+---
+- name: Install the runtime
+  ansible.builtin.import_playbook: ../../playbooks/runtime.yml
+
+- name: Take the nodes
+  ansible.builtin.import_playbook: ../../playbooks/lease.yml

@@ -1,0 +1,67 @@
+"""Runs the product as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+
+
+def environment(**more):
+    return {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "NO_COLOR": "1", **more}
+
+
+def run(*argv, expect=0, cwd=ROOT, timeout=900, **variables):
+    done = subprocess.run(
+        list(map(str, argv)),
+        cwd=cwd,
+        env=environment(**variables),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+    assert done.returncode == expect, f"{argv} gave {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
+    return done
+
+
+def invoke(*argv, **options):
+    done = run("invoke", *argv, **options)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def invoke_json(*argv, **options):
+    return json.loads(invoke(*argv, "--json", **options).stdout)
+
+
+def start(*argv):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(["invoke", *map(str, argv)], cwd=ROOT, env=environment(), text=True, **pipes)
+
+
+def read_until(process, text):
+    for line in process.stdout:
+        if text in line:
+            return line
+    raise AssertionError(f"the process ended without saying {text!r}")
+
+
+def ids(result):
+    return sorted((finding["node"], finding["id"]) for finding in result["findings"])
+
+
+def lab_trial(folder, name="lab", **changes):
+    """The lab's trial file with some keys replaced; those under `serve` are merged."""
+    trial = yaml.safe_load((ROOT / "trials/lab.yml").read_text())
+    trial["runtime"]["lock"] = str(ROOT / "trials/locks/lab.json")
+    trial["serve"].update(changes.pop("serve", {}))
+    path = folder / f"{name}.yml"
+    path.write_text(yaml.safe_dump(trial | changes, sort_keys=False))
+    return path

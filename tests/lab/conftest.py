@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from cli import invoke
+from lab_nodes import gpu_node, node, node_a, node_b, node_c  # noqa: F401
+
+from sublet import lab
+from sublet_node.findings import Refusal
+
+
+@pytest.fixture(scope="session", autouse=True)
+def the_lab(tmp_path_factory):
+    """One lab for all of these tests. One that was up already is used, and left up."""
+    try:
+        lab.check_host()
+    except Refusal as refusal:
+        (pytest.fail if os.environ.get("SUBLET_REQUIRE_LAB") else pytest.skip)(str(refusal))
+    was_up = lab.is_up()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SUBLET_RUNS", str(tmp_path_factory.mktemp("runs")))
+        try:
+            invoke("lab.up", timeout=1800)
+            yield
+        finally:
+            invoke("trial.teardown" if was_up else "lab.down")
+
+
+@pytest.fixture
+def given_back():
+    """So that a test that fails with a loan open does not fail the next."""
+    yield
+    for name in lab.NODES:
+        command = "[ ! -e /var/lib/sublet/sublet-node ] || /var/lib/sublet/sublet-node give-back"
+        invoke("lab.ssh", "--node", name, "--command", command)

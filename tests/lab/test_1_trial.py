@@ -1,0 +1,138 @@
+"""The whole trial, as an operator runs it. These tests share one bringup, and run in order."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+from as_found import fleet_state
+from cli import ROOT, ids, invoke, invoke_json, lab_trial, read_until, run, start
+from lab_nodes import RESIDENTS, RUNNER, host, ledger, running_residents
+
+from sublet import lab
+
+pytestmark = pytest.mark.lab
+
+
+@pytest.fixture(scope="module")
+def before():
+    return fleet_state()
+
+
+@pytest.fixture(scope="module")
+def served(before):
+    yield invoke_json("trial.bringup")
+    invoke("trial.teardown")
+
+
+def processes_and_ledgers():
+    started = "systemctl show --property=InvocationID sublet-ray sublet-server sublet-lease.timer"
+    return {name: (host(name).check_output(started), ledger(host(name))) for name in lab.NODES}
+
+
+def test_bringup_ends_with_the_right_answer(served):
+    assert served["state"] == "serving"
+    assert served["answer"].startswith(" Paris.")
+
+
+def test_the_file_is_patched_on_node_a_and_the_hook_is_used_on_node_b(served, node_a, node_b):
+    assert "SUBLET_ALLOW_HYBRID_OFFLOAD" in node_a.file(f"/opt/vllm/{RUNNER}").content_string
+    assert node_b.run(f"grep SUBLET /data/trials/environments/*/{RUNNER}").rc == 1
+    [hooked] = [line for line in invoke("trial.logs", "--lines", 2000).stdout.splitlines() if "at import" in line]
+    assert "ip=10.78.0.12" in hooked
+
+
+def test_the_heads_interface_did_not_overwrite_node_bs(served, node_b):
+    """Gloo has connected the stages, and node-b has no fab0."""
+    assert node_b.run("ip link show fab0").rc == 1
+    worker = node_b.check_output("nvidia-smi --query-compute-apps=pid")
+    assert "10.78.0.11" in node_b.check_output(f"ss -Htnp state established | grep pid={worker},")
+
+
+def test_status_and_ask(served):
+    status = invoke_json("trial.status")
+    assert (status["state"], status["trial"]) == ("serving", "lab")
+    assert {each["state"] for node in status["nodes"].values() for each in node["residents"]} == {"stopped"}
+    asked = invoke_json("trial.ask", "--raw", "--max-tokens", 2, "--prompt", "{{ 1 // 0 }} The capital of France is")
+    assert "Paris" in asked["answer"]
+
+
+def test_the_tunnel_reaches_the_server_and_the_log_can_be_followed(served):
+    with start("trial.logs", "--follow", "--lines", 1) as log, start("trial.tunnel", "--port", 0) as tunnel:
+        try:
+            url = read_until(tunnel, "http://").split()[0]
+            read_until(log, "pid=")
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/models?followed") as reply:
+                assert json.load(reply)["data"][0]["id"] == "HuggingFaceTB/SmolLM2-135M-Instruct"
+            read_until(log, "/v1/models?followed")
+        finally:
+            for process in (log, tunnel):
+                process.send_signal(signal.SIGINT)
+    assert (log.returncode, tunnel.returncode) == (0, 0)
+
+
+def test_a_second_bringup_changes_nothing_and_restarts_nothing(served):
+    first = processes_and_ledgers()
+    again = invoke_json("trial.bringup")
+    assert (again["changed"], again["loan"]) == (False, served["loan"])
+    assert processes_and_ledgers() == first
+
+
+def test_a_failed_bringup_leaves_a_serving_trial_alone(served, tmp_path):
+    first = processes_and_ledgers()
+    refused = invoke_json("trial.bringup", "--trial", lab_trial(tmp_path, serve={"max-num-seqs": 2}), expect=1)
+    assert ids(refused) == [("node-a", "loan-held")]
+    assert processes_and_ledgers() == first
+
+
+def test_restore_services_needs_only_ansible_core_and_the_inventory(served, tmp_path):
+    clone, core = tmp_path / "clone", tmp_path / "core"
+    for name in ("playbooks", "plugins", "roles"):
+        shutil.copytree(ROOT / name, clone / name)
+    shutil.copy(ROOT / "ansible.cfg", clone)
+    run("uv", "venv", "--quiet", "--python", sys.executable, core)
+    run("uv", "pip", "install", "--quiet", "--system-certs", "--compile-bytecode", "--python", core, "ansible-core")
+    assert subprocess.run([core / "bin/python", "-c", "import sublet"], capture_output=True, cwd=clone).returncode
+
+    restore = (core / "bin/ansible-playbook", "-i", lab.inventory(), "playbooks/restore_services.yml")
+    assert "model-server: healthy" in run(*restore, cwd=clone).stdout
+    for name in lab.NODES:
+        assert running_residents(host(name)) == RESIDENTS[name]
+        assert host(name).run("pgrep -f 'rayle[t]|[V]LLM'").stdout == ""
+    again = run(*restore, cwd=clone).stdout
+    assert re.findall(r"changed=(\d+)", again) == ["0", "0", "0"]
+    assert "stt: healthy" in again
+
+
+def test_teardown_leaves_the_nodes_as_they_were_found(served, before):
+    given_back = invoke_json("trial.teardown")
+    for name, node in given_back["nodes"].items():
+        assert node["released"]
+        assert {each["name"]: each["state"] for each in node["residents"]} == dict.fromkeys(RESIDENTS[name], "healthy")
+        assert [host(name).file(f"{each['path']}/model.safetensors").size for each in node["weights"]] == (
+            [] if name == "node-c" else [269060552]
+        )
+    assert fleet_state() == before
+
+
+def test_a_second_teardown_changes_nothing(served, before):
+    assert invoke_json("trial.teardown")["changed"] is False
+    assert fleet_state() == before
+
+
+def test_the_run_directory_keeps_settings_script_logs_and_backups(served, node_a):
+    kept = Path(served["run_directory"]) / "node-a"
+    settings = json.loads((kept / "settings.json").read_text())
+    assert settings["trial"]["serve"]["pipeline-parallel-size"] == 3
+    assert re.fullmatch("[0-9a-f]{40}", settings["checkpoint"]["commit"])
+    assert os.access(kept / "serve.sh", os.X_OK)
+    assert "--pipeline-parallel-size 3" in (kept / "serve.sh").read_text()
+    assert "Starting vLLM server" in (kept / "serve.log").read_text()
+    [backup] = kept.glob("backups/*gpu_model_runner.py")
+    assert backup.read_bytes() == node_a.file(f"/opt/vllm/{RUNNER}").content

@@ -1,0 +1,25 @@
+"""The reference trial's command line, read by the real vLLM parser on node-a."""
+
+import json
+
+import pytest
+from cli import ids, invoke_json, lab_trial
+
+from sublet import engine
+
+pytestmark = pytest.mark.lab
+
+
+def test_vllms_own_parser_accepts_the_reference_command_line(node_a):
+    example = ("trial.command", "--inventory", "inventory/example", "--trial", "qwen3.5-397b")
+    commands = [invoke_json(*example)["command"], invoke_json(*example, "--smoke")["command"]]
+    misspelt = [*commands[0], "--cpu-ofload-gb", "1"]
+    python = "cd /tmp && runuser -u nobody -- env HOME=/tmp PYTHONPATH=/opt/lab/kernels /opt/vllm/bin/python -B"
+    said = node_a.check_output(f"{python} -c %s %s", engine.FLAG_CHECK, json.dumps([*commands, misspelt]))
+    assert json.loads(said.splitlines()[-1])["errors"] == ["unrecognized arguments: --cpu-ofload-gb 1"]
+
+
+def test_a_misspelt_flag_is_bad_input_before_any_loan(tmp_path):
+    refused = invoke_json("trial.runtime", "--trial", lab_trial(tmp_path, serve={"max-num-sequences": 4}), expect=2)
+    assert ids(refused) == [("node-a", "bad-flags")]
+    assert "--max-num-sequences" in refused["findings"][0]["message"]
