@@ -21,7 +21,7 @@ from sublet_node import layout, residents  # noqa: E402
 from sublet_node.findings import WAIVABLE, Finding, Refusal  # noqa: E402
 
 SPEC = yaml.safe_load((HOME / "roles/sublet/meta/argument_specs.yml").read_text())["argument_specs"]["host"]
-RESULTS = {"sublet_host", "sublet_facts", "sublet_trial", "sublet_needs"}
+RESULTS = {"sublet_host", "sublet_facts", "sublet_trial"}
 SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "RAY_AUTH_TOKEN", "VLLM_API_KEY")
 # Folders end up in file:// URLs, shebang lines and PATH.
 PLAIN_PATH = re.compile(r"(/[\w.+@-]+)+")

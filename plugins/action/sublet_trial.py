@@ -10,7 +10,7 @@ from sublet.action import ControllerAction
 class ActionModule(ControllerAction):
     _requires_connection = False
 
-    def act(self, task_vars: Any, trial: str, loan: str, lease: str, needs: list[str]) -> dict[str, Any]:
+    def act(self, task_vars: Any, **asked: Any) -> dict[str, Any]:
         nodes = {}
         for name in task_vars["ansible_play_hosts"]:
             variables = task_vars["hostvars"][name]
@@ -18,5 +18,6 @@ class ActionModule(ControllerAction):
             plain = json.loads(json.dumps([variables["sublet_host"], variables["sublet_facts"]]))
             nodes[name] = fleet.Node(name, *plain)
         absent = [name for name in task_vars["groups"]["all"] if name not in nodes]
-        request = context.Request(str(trial), str(loan), str(lease), list(needs), self._task.check_mode)
+        asked.update({name: str(asked[name]) for name in ("trial", "loan", "lease")})
+        request = context.Request(**asked, check_mode=self._task.check_mode)
         return context.for_node(task_vars["inventory_hostname"], fleet.Fleet(nodes, absent), request)

@@ -12,7 +12,7 @@ from ansible.module_utils.sublet_node.module import serve
 
 def job(
     host: dict[str, Any],
-    ports: dict[str, list[int]],
+    ports: preflight.Ports,
     object_store: int,
     waive: list[str],
     known: list[Any],

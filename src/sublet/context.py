@@ -23,7 +23,9 @@ class Request:
     trial: str  # a name or a path; empty for the running trial, else the inventory's default
     loan: str  # the id for a new loan; empty to make one up
     lease: str  # empty for the trial's own
-    needs: list[str]  # steps that must have run, or "nodes" or "store" where none must; empty for preflight
+    needs: list[str]  # the steps that must have run
+    borrowing: bool  # false while only the store is filled, which another's loan does not hinder
+    strict: bool  # false for preflight, which reports these findings beside its own
     check_mode: bool
 
 
@@ -56,18 +58,16 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     runtime_key, checkpoint_key = files.fingerprint(trial.runtime.wanted()), checkpoint.key(trial.model)
     serve = _server(trial, smoke=False)
 
-    findings = [*fleet.shape_findings(trial), *fleet.machine_findings()]
-    # Filling the store needs no loan, so another's does not stand in its way.
-    if request.needs != ["store"]:
+    findings = [*fleet.shape_findings(trial), *fleet.machine_findings(), *_key_findings(trial)]
+    if request.borrowing:
         findings += fleet.loan_findings(path.stem, serve["endpoint"]["settings"])
     missing = _missing_steps(fleet, request.needs, runtime_key, checkpoint_key)
-    if request.needs and fleet.absent:
-        message = f"This step needs every node, and lacks {', '.join(fleet.absent)}"
-        findings.append(Finding("step-missing", message, "Mend what failed there, and do not use --limit."))
     if not request.check_mode:
         findings += missing
-    # Preflight reports these beside its own, so that all findings come at once.
-    if findings and request.needs:
+    if request.strict and fleet.absent:
+        message = f"This step needs every node, and lacks {', '.join(fleet.absent)}"
+        findings.append(Finding("step-missing", message, "Mend what failed there, and do not use --limit."))
+    if request.strict and findings:
         raise Refusal(*findings)
 
     def environment_of(each: Node) -> dict[str, str]:
@@ -95,8 +95,8 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "cache": environment.cache_folder(node),
         "ray_ports": ray_ports,
         "ports": {
-            "ray": list(range(ray_ports["port"], ray_ports["max-worker-port"] + 1)),
-            "server": [run["endpoint"]["port"] for run in runs if node.host["is_head"]],
+            "ray": [[ray_ports["port"], ray_ports["max-worker-port"]]],
+            "server": [[port, port] for port in {run["endpoint"]["port"] for run in runs} if node.host["is_head"]],
         },
         "members": {
             each.name: {
@@ -122,6 +122,17 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             "packages": list(engine.DECISIVE_PACKAGES),
         },
     }
+
+
+def _key_findings(trial: Trial) -> list[Finding]:
+    """To vLLM an empty key means that none is needed."""
+    try:
+        if not trial.api_key_file or re.fullmatch(rb"[!-~]+", trial.api_key_file.read_bytes().strip()):
+            return []
+        problem = "must hold one key, in plain ASCII with no spaces"
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    return [Finding("bad-trial", f"{trial.api_key_file} {problem}", "Make one with openssl rand -hex 32.")]
 
 
 def _server(trial: Trial, smoke: bool) -> dict[str, Any]:

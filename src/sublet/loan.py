@@ -28,6 +28,8 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
     # The id is chosen here, so that a rollback can end this loan and no other.
     own_loan = None if fleet.loan else context.new_loan_id(path.stem)
     loan = own_loan or (fleet.loan or {})["id"]
+    if wanted.lease and not own_loan:
+        console.say("The loan that is open keeps its deadline; invoke trial.extend moves it.")
     if not wanted.check:
         session.ask_consent(fleet, list(STEPS), wanted.yes)
     try:

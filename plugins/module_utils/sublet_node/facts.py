@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import grp
 import os
 import sys
@@ -28,7 +27,7 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "cpus": os.cpu_count(),
         "login": os.environ.get("SUDO_USER", "root"),
         "address": system.addresses().get(interface or ""),
-        "device_groups": _device_groups(),
+        "device_groups": system.device_groups(),
         "loan_gid": _gid(layout.GROUP),
         "user": account
         and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
@@ -58,12 +57,3 @@ def _gid(name: str) -> int | None:
         return grp.getgrnam(name).gr_gid
     except KeyError:
         return None
-
-
-def _device_groups() -> list[str]:
-    """The groups that open this node's GPUs and RDMA devices."""
-    names = set()
-    for device in glob.glob("/dev/nvidia[0-9c-]*") + glob.glob("/dev/infiniband/*"):
-        with suppress(KeyError, OSError):
-            names.add(grp.getgrgid(os.stat(device).st_gid).gr_name)
-    return sorted(names - {"root"})

@@ -11,13 +11,14 @@ from . import gpus, layout, residents, shm, system
 from .findings import Finding
 
 Settings = dict[str, Any]
+Ports = dict[str, list[list[int]]]  # for each use, ranges as [first, last]
 
 # The runtime is resolved for this C library: Ubuntu 22.04's.
 OLDEST_GLIBC = (2, 35)
 FIRST_LOGIN_UID = 1000
 
 
-def inspect(host: Settings, ports: dict[str, list[int]], object_store: int) -> tuple[list[Finding], list[str]]:
+def inspect(host: Settings, ports: Ports, object_store: int) -> tuple[list[Finding], list[str]]:
     """Findings, which stop the trial, and notes, which do not."""
     findings = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(ports)]
     findings += shm.ram_findings(object_store, system.is_running(layout.RAY_UNIT))
@@ -75,13 +76,13 @@ def _user(host: Settings) -> Iterator[Finding]:
         yield Finding("serving-user", f"{host['user']} cannot enter {folder}", fix)
 
 
-def _ports(ports: dict[str, list[int]]) -> Iterator[Finding]:
+def _ports(ports: Ports) -> Iterator[Finding]:
     listening = system.listening_ports()
     ours = {
         "ray": (layout.RAY_UNIT, "Move our Ray with sublet_ray_port, on every node."),
         "server": (layout.SERVER_UNIT, "Set another port under serve in the trial."),
     }
     for use, (unit, fix) in ours.items():
-        taken = sorted(listening.intersection(ports[use]))
+        taken = sorted(port for first, last in ports[use] for port in listening if first <= port <= last)
         if taken and not system.is_running(unit):
             yield Finding("port-in-use", f"Something listens on port {', '.join(map(str, taken))}", fix)

@@ -76,7 +76,7 @@ def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]
                 "Read invoke trial.logs; a large model needs a longer start_timeout.",
             )
         if time.monotonic() >= deadline:
-            return {"answer": None, "progress": lines[-1][-160:] if lines else "starting"}
+            return {"answer": None, "progress": lines[-1][:200] if lines else "starting"}
         time.sleep(0.5)
     try:
         return {"answer": known_answer(served)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import pwd
@@ -48,10 +49,16 @@ def account(name: str) -> pwd.struct_passwd | None:
         return None
 
 
+def device_groups() -> list[int]:
+    """The groups that open this node's GPUs and RDMA devices."""
+    devices = glob.glob("/dev/nvidia[0-9c-]*") + glob.glob("/dev/infiniband/*")
+    return sorted({os.lstat(device).st_gid for device in devices} - {0})
+
+
 def as_user(name: str) -> dict[str, Any]:
     """Options for `run`. Before a loan the serving user may not exist, and nobody stands in."""
     user = account(name) or pwd.getpwnam("nobody")
-    groups = os.getgrouplist(user.pw_name, user.pw_gid)
+    groups = os.getgrouplist(user.pw_name, user.pw_gid) + device_groups()
     return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
 
 

@@ -43,6 +43,12 @@ def undo(
                 break
             due = [e for e in reversed(book.pending()) if e["phase"] == phase and step in (None, e["step"])]
             outcome.handled += due
+            if phase == "stop" and book.loan["boot_id"] != system.boot_id():
+                # Nothing of ours survived the reboot, and residents that start at boot hold the GPUs again.
+                for entry in due:
+                    if entry["kind"] == "check":
+                        entry["status"] = "done"
+                due = [entry for entry in due if entry["status"] == "open"]
             if not dry_run:
                 outcome.findings += _undo_phase(book, due)
         outcome.released = releasing and (dry_run or not book.pending())

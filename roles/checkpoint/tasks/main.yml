@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [store]
+    __sublet_borrowing: false
 
 - name: List the checkpoint's files and their hashes
   sublet_checkpoint:

@@ -5,7 +5,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [lease, ray]
+    __sublet_needs: [lease, ray]
 
 - name: Pin each node's own settings
   when: sublet_host.is_head

@@ -2,8 +2,6 @@
 - name: Load the host and the trial
   ansible.builtin.import_role:
     name: sublet
-  vars:
-    sublet_needs: [nodes]
 
 - name: Take the node and open its ledger
   sublet_loan:

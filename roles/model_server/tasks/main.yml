@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [runtime, stage, lease, ray, fabric]
+    __sublet_needs: [runtime, stage, lease, ray, fabric]
 
 - name: Run the server
   when: model_server_run == 'serve' or (sublet_trial.smoke is not none and not sublet_trial.server_running)

@@ -2,6 +2,9 @@
 - name: Load the host and the trial
   ansible.builtin.import_role:
     name: sublet
+  vars:
+    __sublet_strict: false
+    __sublet_borrowing: "{{ not preparing | default(false) }}"
 
 - name: Check the node
   sublet_preflight:

@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [store]
+    __sublet_borrowing: false
 
 - name: Read the lock, or resolve one
   sublet_runtime:

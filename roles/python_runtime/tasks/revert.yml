@@ -4,7 +4,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [store]
+    __sublet_borrowing: false
 
 - name: revert | Refuse while Ray may be using the environment
   sublet_refuse:

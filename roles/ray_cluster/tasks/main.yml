@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [runtime, lease]
+    __sublet_needs: [runtime, lease]
 
 - name: Compare the running cluster with the wanted one
   ansible.builtin.import_tasks: compare.yml

@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [lease]
+    __sublet_needs: [lease]
 
 - name: Work out the size that /dev/shm needs
   sublet_shm:

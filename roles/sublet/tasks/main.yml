@@ -8,13 +8,16 @@
     trial: "{{ trial | default('') }}"
     loan: "{{ loan | default('') }}"
     lease: "{{ lease | default('') }}"
-    needs: "{{ sublet_needs | default([]) }}"
+    needs: "{{ __sublet_needs | default([]) }}"
+    borrowing: "{{ __sublet_borrowing | default(true) }}"
+    strict: "{{ __sublet_strict | default(true) }}"
   register: sublet_trial
 
 - name: Say what check mode cannot show
   ansible.builtin.debug:
     msg: "would run; not verified ({{ sublet_trial.unverified }})"
   changed_when: true
+  run_once: true  # noqa: run-once[task]
   when: sublet_trial.unverified | length > 0
 
 - name: Leave a step whose prerequisites are missing

@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    sublet_needs: [runtime, lease]
+    __sublet_needs: [runtime, lease]
 
 - name: Apply each of the trial's patches
   ansible.builtin.include_tasks: patch.yml

@@ -41,7 +41,7 @@ def _run_steps(
     session.start_lab()
     if {"ray", "quiet"} & set(names) and not (check or session.on_lab):
         session.ask_consent(fleet_of(session.play("inventory").checked()), names, yes)
-    run = session.run_steps(names, check, trial=path, lease=lease or "")
+    run = session.run_steps(names, check, trial=path, lease=lease or "", preparing=names == PREPARE)
     _show_served({**(loan.served(run) if "serve" in names else {}), "changed": run.changed}, json)
 
 
