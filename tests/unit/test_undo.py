@@ -1,0 +1,177 @@
+import errno
+import time
+
+import pytest
+from stand_ins import command_entry, ids, open_loan, path_entry, record
+
+from sublet_node import ledger, residents, system, undo
+
+
+@pytest.fixture
+def trace(tmp_path):
+    path = tmp_path / "trace"
+    path.touch()
+    return path
+
+
+def traced(trace, name, phase):
+    return command_entry(name, f"echo {name} >> {trace}", phase)
+
+
+def pause(systemd, *declared):
+    """As the residents role does."""
+    order = residents.stop_order(declared)
+    record(*residents.undo_entries(order), step="quiet")
+    for resident in order:
+        systemd.units[resident["unit"]]["ActiveState"] = "inactive"
+
+
+@pytest.fixture
+def stt(loan, systemd):
+    systemd.add("stt.service")
+    pause(systemd, {"name": "stt"})
+    return "stt.service"
+
+
+def test_phases_run_in_order_and_each_latest_first(loan, trace):
+    for phase in ("cleanup", "stop", "release", "residents", "files"):
+        record(traced(trace, f"{phase}1", phase), traced(trace, f"{phase}2", phase))
+    outcome = undo.undo()
+    assert " ".join(trace.read_text().split()) == (
+        "stop2 stop1 files2 files1 residents2 residents1 cleanup2 cleanup1 release2 release1"
+    )
+    assert (outcome.loan, outcome.released, outcome.findings) == (loan, True, [])
+
+
+def test_second_undo_does_nothing(stt, systemd):
+    undo.undo()
+    assert undo.undo() == undo.Outcome()
+    assert systemd.actions == [f"start {stt}"]
+
+
+def test_one_step_is_undone_alone_and_keeps_the_loan(loan, trace):
+    record(traced(trace, "ray", "stop"), step="ray")
+    record(traced(trace, "serve", "stop"), step="serve")
+    assert not undo.undo(step="serve").released
+    assert trace.read_text() == "serve\n"
+    assert ledger.read().summary()["steps"] == ["ray"]
+
+
+def test_restoring_services_leaves_the_clean_up_for_later(stt, systemd, trace):
+    record(traced(trace, "tidy", "cleanup"))
+    assert not undo.undo(["stop", "files", "residents"]).released
+    assert (systemd.state(stt), trace.read_text(), undo.overdue()) == ("active", "", None)
+
+
+def test_dry_run_lists_and_changes_nothing(stt, systemd):
+    before = ledger.read().data
+    assert [entry["name"] for entry in undo.undo(dry_run=True).handled] == [stt, stt]
+    assert (ledger.read().data, systemd.actions) == (before, [])
+
+
+def test_rollback_of_one_loan_leaves_another_alone(stt, systemd):
+    assert undo.undo(only_loan="20260102-other") == undo.Outcome()
+    assert systemd.state(stt) == "inactive"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        command_entry("fails", "exit 1", "stop"),
+        {"kind": "command", "phase": "files", "name": "missing", "argv": ["no-such-program"]},
+        {"kind": "command", "phase": "files", "name": "malformed"},
+        {"kind": "unit", "phase": "stop", "name": "ours.service", "state": "stopped"},
+        {"kind": "check", "phase": "stop", "name": "evidence", "check": {"command": "exit 1"}, "timeout": 0},
+    ],
+    ids=lambda entry: entry["name"],
+)
+def test_earlier_failure_never_keeps_residents_down(stt, systemd, entry):
+    systemd.add("ours.service")
+    systemd.broken.add("ours.service")
+    record(entry)
+    assert ids(undo.undo().findings) == ["undo-failed"]
+    assert systemd.state(stt) == "active"
+
+
+def test_undo_goes_on_when_the_ledger_cannot_be_saved(stt, systemd, tmp_path, monkeypatch):
+    record(path_entry(tmp_path / "ours", "cleanup"))
+    (tmp_path / "ours").touch()
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(ledger.Ledger, "save", full)
+    assert undo.undo().released
+    assert systemd.state(stt) == "active"
+    assert not (tmp_path / "ours").exists()
+
+
+def test_release_waits_for_open_entries(loan, trace, tmp_path):
+    record(traced(trace, "timer", "release"), command_entry("stuck", f"test -e {tmp_path}/mended", "cleanup"))
+    assert not undo.undo().released
+    assert trace.read_text() == ""
+    assert "earlier attempt" in undo.overdue()
+    (tmp_path / "mended").touch()
+    assert undo.undo().released
+    assert trace.read_text() == "timer\n"
+
+
+def test_residents_start_after_what_they_need_and_only_if_they_ran(loan, systemd):
+    systemd.add("ui.service")
+    systemd.add("image.service")
+    systemd.add("idle.service", "inactive")
+    pause(systemd, {"name": "image"}, {"name": "ui", "needs": ["image"]}, {"name": "idle"})
+    assert ledger.read().summary()["paused"] == ["ui.service", "image.service"]
+    assert undo.undo().findings == []
+    assert systemd.actions == ["start image.service", "start ui.service"]
+
+
+def test_resident_that_will_not_start_holds_the_loan_but_not_the_others(stt, systemd):
+    systemd.add("tts.service")
+    pause(systemd, {"name": "tts"})
+    systemd.broken.add("tts.service")
+    outcome = undo.undo()
+    assert (set(ids(outcome.findings)), outcome.released) == ({"resident-unhealthy"}, False)
+    assert systemd.state(stt) == "active"
+    systemd.broken.clear()
+    assert undo.undo().released
+    assert systemd.state("tts.service") == "active"
+
+
+def test_resident_is_back_only_when_its_own_check_passes(loan, systemd, web):
+    systemd.add("stt.service")
+    web.pages["/health"] = b""
+    pause(systemd, {"name": "stt", "check": {"http": f"{web.url}/health"}, "timeout": 0.01})
+    web.pages["/health"] = 503
+    [finding] = undo.undo().findings
+    assert finding.id == "resident-unhealthy"
+    assert "503" in finding.message
+    assert "journalctl -u stt.service" in finding.fix
+
+
+@pytest.mark.parametrize("starts", [True, False])
+def test_resident_that_was_unhealthy_is_started_but_excused(loan, systemd, starts):
+    systemd.add("stt.service")
+    pause(systemd, {"name": "stt", "check": {"command": "exit 1"}})
+    if not starts:
+        systemd.broken.add("stt.service")
+    outcome = undo.undo()
+    assert (outcome.findings, outcome.released, systemd.actions) == ([], True, ["start stt.service"])
+    assert ledger.last_closed().summary()["excused"] == ["stt.service"]
+
+
+def test_node_is_overdue_from_its_deadline(monkeypatch):
+    assert undo.overdue() is None
+    open_loan(seconds=3600)
+    deadline = ledger.read().loan["deadline"]
+    monkeypatch.setattr(time, "time", lambda: deadline - 1)
+    assert undo.overdue() is None
+    monkeypatch.setattr(time, "time", lambda: deadline)
+    assert "end of the lease" in undo.overdue()
+
+
+def test_loan_without_a_deadline_is_overdue_only_after_a_reboot(monkeypatch):
+    open_loan(seconds=None)
+    assert undo.overdue() is None
+    monkeypatch.setattr(system, "boot_id", lambda: "second-boot")
+    assert "reboot" in undo.overdue()
