@@ -1,0 +1,69 @@
+import pytest
+
+from sublet_node import checks, gpus
+
+LISTING = """\
+0, GPU-aaaa, 97887, 96120, NVIDIA RTX PRO 6000 Blackwell Workstation Edition
+1, GPU-bbbb, 97887, 20480, NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition
+2, GPU-cccc, [N/A], [N/A], NVIDIA GB10
+WARNING: infoROM is corrupted at gpu 0000:01:00.0"""
+APPS = """\
+GPU-aaaa, 1200, 300, /usr/bin/gnome-shell
+GPU-bbbb, 4242, 76000, python serve.py --voices a,b
+GPU-bbbb, 4243, [N/A], [Not Found]"""
+
+
+@pytest.fixture
+def driver(program):
+    def install(listing=LISTING, apps=APPS):
+        program("nvidia-smi", f'case "$1" in --query-gpu=*) echo "{listing}";; *) echo "{apps}";; esac')
+
+    return install
+
+
+def test_listing_reads_the_drivers_table(driver):
+    driver()
+    found = gpus.listing()
+    assert {index: (gpu["total_mib"], gpu["free_mib"]) for index, gpu in found.items()} == {
+        0: (97887, 96120),
+        1: (97887, 20480),
+        2: (None, None),
+    }
+    assert found[2]["name"] == "NVIDIA GB10"
+
+
+def test_desktops_gpu_is_ready_when_the_share_is_free(driver):
+    driver()
+    assert gpus.shortage([0], 0.92) is None
+    assert "gnome-shell" in gpus.shortage([0], 0.99)
+
+
+def test_busy_gpu_is_reported_with_its_own_holders(driver):
+    driver()
+    short = gpus.shortage([0, 1], 0.92)
+    assert short.startswith("GPU 1 has 20480 MiB free of the 90056 needed")
+    assert "python serve.py --voices a,b (pid 4242, 76000 MiB)" in short
+    assert "pid 4243" in short
+    assert "gnome-shell" not in short
+
+
+def test_holder_that_the_driver_does_not_list(driver):
+    driver(apps="")
+    assert gpus.shortage([1], 0.92).endswith("no listed process")
+
+
+def test_gpu_that_reports_no_memory_is_not_waited_for(driver):
+    driver()
+    assert gpus.shortage([2], 0.92) is None
+
+
+def test_unlisted_gpu(driver):
+    driver()
+    assert gpus.shortage([3], 0.92) == "GPU 3 is not listed"
+
+
+def test_missing_or_broken_driver_is_a_problem_in_its_own_words(program):
+    check = {"gpus_free": [0], "share": 0.9}
+    assert checks.problem(check).startswith("nvidia-smi:")
+    program("nvidia-smi", "echo Failed to initialize NVML: Driver/library version mismatch; exit 18")
+    assert "version mismatch" in checks.problem(check)

@@ -1,0 +1,101 @@
+import json
+from pathlib import Path
+
+import pytest
+from stand_ins import ids, refused
+
+from sublet import engine
+from sublet_node import layout, server, system
+
+ASSERTION = "ERROR AssertionError: Cannot re-initialize the input batch"
+GENERIC = "RuntimeError: Engine core initialization failed."
+
+
+@pytest.fixture
+def served(web, systemd, tmp_path, monkeypatch):
+    """A server that is still loading."""
+    systemd.add(layout.SERVER_UNIT)
+    monkeypatch.setattr(system, "seconds_active", lambda _: 100)
+    monkeypatch.setattr(server.time, "sleep", lambda _: None)
+    (tmp_path / "log").write_text("Loading shards: 40%\n")
+    endpoint = {
+        "host": "127.0.0.1",
+        "port": web.server_port,
+        "model": "tiny",
+        "has_key": False,
+        "known_answer": {"prompt": "The capital of France is", "expect": "Paris"},
+        "fatal_lines": engine.FATAL_LINES,
+        "known_causes": engine.KNOWN_CAUSES,
+        "log": str(tmp_path / "log"),
+    }
+    Path(layout.RUN).mkdir(parents=True)
+    Path(layout.ENDPOINT).write_text(json.dumps(endpoint))
+    return server.endpoint()
+
+
+@pytest.mark.parametrize(
+    ("lines", "id", "said"),
+    [
+        ([ASSERTION, GENERIC], "offload-assertion", "Cannot re-initialize"),
+        ([GENERIC, "ValueError: Free memory is less than desired GPU memory utilization"], "gpu-busy", "Free memory"),
+        (["KeyError: 'rope'", GENERIC], "server-failed", "KeyError: 'rope'"),
+    ],
+)
+def test_known_cause_gets_its_own_finding(lines, id, said):
+    failure = server.diagnose(lines, engine.KNOWN_CAUSES)
+    assert ids(failure.findings) == [id]
+    assert said in failure.findings[0].message
+
+
+def test_nothing_started():
+    assert server.state() == {"state": "stopped"}
+    with refused("step-missing", "trial.bringup"):
+        server.endpoint()
+
+
+def test_loading_server_reports_progress(served):
+    assert server.wait(served, 0, 3600) == {"answer": None, "progress": "Loading shards: 40%"}
+    assert server.state() == {"state": "starting"}
+
+
+def test_ready_on_the_known_answer_asked_with_the_key(served, web):
+    web.serve_model(" PARIS.")
+    Path(layout.API_KEY).write_text("hunter2\n")
+    assert server.wait(served | {"has_key": True}, 0, 3600) == {"answer": " PARIS."}
+    assert web.requests[-1].headers["Authorization"] == "Bearer hunter2"
+    assert server.state() == {"state": "serving", "answer": " PARIS."}
+
+
+def test_wrong_answer_is_refused(served, web):
+    web.serve_model("!!!!")
+    with refused("wrong-answer", "'!!!!'", "'Paris'"):
+        server.wait(served, 0, 3600)
+
+
+def test_dead_unit_fails_with_its_last_line(served, systemd):
+    systemd.add(layout.SERVER_UNIT, "failed")
+    with refused("server-failed", "The server died: Loading shards"):
+        server.wait(served, 0, 3600)
+
+
+def test_dead_engine_fails_while_its_unit_still_runs(served):
+    Path(served["log"]).write_text(f"{ASSERTION}\n{GENERIC}\n")
+    with refused("offload-assertion", "trial.patch"):
+        server.wait(served, 0, 3600)
+
+
+def test_earlier_attempts_failure_is_not_this_ones(served):
+    Path(served["log"]).write_text(f"{GENERIC}\n{layout.START_MARK}\n")
+    assert server.wait(served, 0, 3600) == {"answer": None, "progress": "starting"}
+
+
+def test_server_that_never_listens_is_given_up(served):
+    with refused("server-failed", "within 60 s", "start_timeout"):
+        server.wait(served, 0, 60)
+
+
+def test_healthy_endpoint_that_cannot_complete_has_failed(served, web):
+    web.pages.update({"/health": b"", "/v1/completions": 500})
+    with refused("server-failed", "listens but does not answer"):
+        server.wait(served, 0, 3600)
+    assert server.state()["state"] == "failed"
