@@ -1,0 +1,80 @@
+import pytest
+from cli import ROOT
+
+from sublet import environment, trial
+from sublet.fleet import Fleet, Node
+
+LOAN = {"id": "1", "trial": "demo", "operator": "ada@desk"}
+
+
+def node(name, gpus=(), ray_port=26379, **facts):
+    host = {"is_head": name == "a", "gpus": list(gpus), "ray_port": ray_port}
+    usual = {"machine": "x86_64", "address": f"address of {name}", "loan": None, "endpoint": None, "server": "inactive"}
+    return Node(name, host, usual | facts)
+
+
+def fleet(*nodes, absent=()):
+    return Fleet({each.name: each for each in nodes}, list(absent))
+
+
+def where(findings):
+    return [(finding.id, finding.node) for finding in findings]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "found"),
+    [
+        ([node("a", [0, 1]), node("b", [0]), node("c")], []),
+        ([node("a"), node("b", [0, 1, 2])], [("bad-inventory", "a")]),
+        ([node("a", [0, 1])], [("bad-trial", "")]),
+        ([node("a", [0])], [("bad-trial", "")] * 2),
+        ([node("a", [0, 1]), node("b", [0], ray_port=30000)], [("bad-inventory", "")]),
+    ],
+    ids=["reference", "head-without-gpu", "too-few-gpus", "too-few-for-smoke-too", "ray-ports-differ"],
+)
+def test_shape(nodes, found):
+    assert where(fleet(*nodes).shape_findings(trial.load(ROOT / "trials/qwen3.5-397b.yml"))) == found
+
+
+def test_absent_node_is_not_blamed_on_the_trial():
+    assert where(fleet(node("a", [0]), absent=["b"]).shape_findings(trial.load(ROOT / "trials/lab.yml"))) == []
+
+
+@pytest.mark.parametrize(
+    ("nodes", "found"),
+    [
+        ([node("a"), node("b")], []),
+        ([node("a"), node("b", machine="aarch64")], [("unsupported-node", "")]),
+        ([node("a", machine="riscv64")], [("unsupported-node", "")]),
+        ([node("a", address="x"), node("b", address="x")], [("fabric-interface", "a"), ("fabric-interface", "b")]),
+        ([node("a", address=None), node("b", address=None)], []),
+    ],
+    ids=["alike", "mixed", "unknown", "same-address", "no-address"],
+)
+def test_machines(nodes, found):
+    assert where(fleet(*nodes).machine_findings()) == found
+
+
+@pytest.mark.parametrize(
+    ("nodes", "held"),
+    [
+        ([node("a", loan=LOAN), node("b")], []),
+        ([node("a"), node("b", loan=LOAN | {"trial": "other"})], ["b"]),
+        ([node("a", loan=LOAN), node("b", loan=LOAN | {"id": "2"})], ["b"]),
+        ([node("a", loan=LOAN, server="active", endpoint={"settings": "now"})], []),
+        ([node("a", loan=LOAN, server="active", endpoint={"settings": "earlier"})], ["a"]),
+        ([node("a", loan=LOAN, server="failed", endpoint={"settings": "earlier"})], []),
+    ],
+    ids=["ours", "other-trial", "two-loans", "serving-the-same", "serving-otherwise", "dead-server"],
+)
+def test_loans(nodes, held):
+    assert where(fleet(*nodes).loan_findings("demo", "now")) == [("loan-held", name) for name in held]
+
+
+def test_infiniband_and_a_nodes_own_fabric_variables():
+    host = {"fabric_interface": "eth1", "infiniband": True, "env": {"NCCL_SOCKET_IFNAME": "ib", "OTHER": 1}}
+    assert environment.fabric(host) == {
+        "NCCL_SOCKET_IFNAME": "ib",
+        "GLOO_SOCKET_IFNAME": "eth1",
+        "NCCL_IB_DISABLE": "0",
+    }

@@ -1,0 +1,52 @@
+"""The one test here that needs a package index: it fetches the build backend."""
+
+import sys
+import zipfile
+
+import pytest
+from cli import ROOT, run
+
+SHIPPED = ("roles", "playbooks", "plugins", "runbooks", "lab", "inventory", "trials")
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    out = tmp_path_factory.mktemp("wheel")
+    options = ["--system-certs", "--python", sys.executable, "--cache-dir", out / "cache", "--out-dir", out]
+    run("uv", "build", "--wheel", *options)
+    with zipfile.ZipFile(next(out.glob("*.whl"))) as archive:
+        yield archive
+
+
+def sources(folder):
+    found = (ROOT / folder).rglob("*")
+    return {path.relative_to(ROOT).as_posix() for path in found if path.is_file() and "__pycache__" not in path.parts}
+
+
+@pytest.mark.parametrize("folder", SHIPPED)
+def test_folder_is_carried_with_its_layout_unchanged(wheel, folder):
+    carried = {
+        name.removeprefix("sublet/home/") for name in wheel.namelist() if name.startswith(f"sublet/home/{folder}/")
+    }
+    assert carried == sources(folder)
+    assert carried
+
+
+def test_configuration_and_the_labs_own_metadata_are_carried(wheel):
+    assert wheel.read("sublet/home/ansible.cfg") == (ROOT / "ansible.cfg").read_bytes()
+    assert "sublet/home/lab/image/opt/lab/kernels/lab_kernels-1.dist-info/entry_points.txt" in wheel.namelist()
+
+
+def test_labs_programs_stay_executable(wheel):
+    executable = {name for name in sources("lab") if wheel.getinfo(f"sublet/home/{name}").external_attr >> 16 & 0o100}
+    assert executable == {name for name in sources("lab") if (ROOT / name).stat().st_mode & 0o100}
+    assert {"lab/fleet", "lab/build-image", "lab/image/usr/local/bin/nvidia-smi"} <= executable
+
+
+def test_unpacked_wheel_finds_its_own_home_and_node_code(wheel, tmp_path):
+    wheel.extractall(tmp_path)
+    script = "import sublet, sublet_node; print(sublet.home()); print(sublet_node.__path__[0])"
+    # -S keeps the checkout's own editable install out of reach.
+    done = run(sys.executable, "-S", "-c", script, cwd=tmp_path, PYTHONPATH="")
+    home = tmp_path.resolve() / "sublet/home"
+    assert done.stdout.splitlines() == [str(home), str(home / "plugins/module_utils/sublet_node")]
