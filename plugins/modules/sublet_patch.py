@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import patching
+from ansible.module_utils.sublet_node import ledger, patching
 from ansible.module_utils.sublet_node.module import serve
 
 
@@ -14,7 +14,8 @@ def job(patch: dict[str, Any], runtime: dict[str, Any], user: str, entries: Any,
         folder = runtime["folders"][patch["module"].partition(".")[0]]
         return dict(patching.plan(patch, folder, runtime["cache_tag"], user))
     if not dry_run:
-        patching.apply(patch, entries)
+        with ledger.covering(entries):
+            patching.apply(patch, entries)
     return {"changed": True, "diff": {"before": f"{patch['before']}\n", "after": f"{patch['after']}\n"}}
 
 

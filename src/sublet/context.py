@@ -1,10 +1,11 @@
 """What the roles know of the trial on one node: `sublet_trial`."""
 
 import getpass
+import os
 import re
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +15,7 @@ from sublet import checkpoint, engine, environment
 from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.trial import Trial
-from sublet_node import files
+from sublet_node import client, files
 from sublet_node.findings import Finding, Refusal, refusal
 
 
@@ -33,7 +34,7 @@ def choose_trial(given: str, fleet: Fleet) -> Path:
     default = next((node.host["default_trial"] for node in fleet if node.host["default_trial"]), None)
     if not given and (loan := fleet.loan):
         # On another controller the file may be elsewhere.
-        given = loan["trial_file"] if Path(loan["trial_file"]).is_file() else loan["trial"]
+        given = loan["trial_file"] if os.path.isfile(loan["trial_file"]) else loan["trial"]
     if not (given or default):
         fix = "Pass --trial, or set sublet_default_trial in the inventory."
         raise refusal("bad-argument", "No trial is named", fix)
@@ -106,7 +107,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             }
             for each in fleet
         },
-        "node_local_variables": sorted({variable for each in fleet for variable in environment_of(each)}),
+        "node_local_variables": sorted({engine.API_KEY_VARIABLE}.union(*map(environment_of, fleet))),
         "patches": [engine.PATCHES[patch] for patch in trial.patches],
         "gpu_share": max(run["gpu_share"] for run in runs),
         "server_running": fleet.server_running,
@@ -124,15 +125,12 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     }
 
 
-def _key_findings(trial: Trial) -> list[Finding]:
-    """To vLLM an empty key means that none is needed."""
+def _key_findings(trial: Trial) -> Iterator[Finding]:
     try:
-        if not trial.api_key_file or re.fullmatch(rb"[!-~]+", trial.api_key_file.read_bytes().strip()):
-            return []
-        problem = "must hold one key, in plain ASCII with no spaces"
+        if trial.api_key_file:
+            client.read_key(str(trial.api_key_file))
     except OSError as error:
-        problem = f"cannot be read: {error.strerror}"
-    return [Finding("bad-trial", f"{trial.api_key_file} {problem}", "Make one with openssl rand -hex 32.")]
+        yield Finding("bad-trial", f"api_key_file: {error}", "Make a key with openssl rand -hex 32.")
 
 
 def _server(trial: Trial, smoke: bool) -> dict[str, Any]:

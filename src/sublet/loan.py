@@ -103,7 +103,7 @@ def tear_down(session: Session, only_loan: str = "") -> tuple[dict[str, Any], li
     return {
         "changed": run.changed,
         "nodes": nodes,
-        "run_directory": next((each["run"] for each in run.of("sublet_collect").values()), None),
+        "run_directory": next((each.get("run") for each in run.of("sublet_collect").values()), None),
         "findings": [finding.to_json() for finding in run.findings],
     }, run.findings
 

@@ -53,13 +53,13 @@ def configuration() -> Path:
 def find_inventory(given: str | None) -> Path:
     """Ansible's own setting, unless one is given."""
     if named := given or os.environ.get("ANSIBLE_INVENTORY"):
-        path = Path(named).expanduser()
+        path = Path(os.path.expanduser(named))
     else:
         settings = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",))
         settings.read(configuration())
         default = settings.get("defaults", "inventory", fallback="/etc/ansible/hosts")
-        path = configuration().parent / Path(default).expanduser()
-    if not path.exists():
+        path = configuration().parent / os.path.expanduser(default)
+    if not os.path.exists(path):
         raise refusal("bad-inventory", f"There is no inventory {path}", "Pass --inventory with a folder or a file.")
     return path.resolve()
 
@@ -109,6 +109,8 @@ def _environment() -> dict[str, str]:
         "ANSIBLE_CONFIG": str(configuration()),
         "ANSIBLE_NOCOLOR": "1",
         "PYTHONWARNINGS": "ignore",
+        # On macOS, a forked worker that looks up the system's proxies crashes without this.
+        "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         "SUBLET_RUNS": str(paths.runs()),
     }

@@ -2,6 +2,7 @@
 
 import difflib
 import ipaddress
+import os
 import re
 from datetime import date
 from pathlib import Path
@@ -71,7 +72,10 @@ def _requirement(value: str) -> str:
 
 
 def _beside_trial(value: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), value.expanduser()).resolve()
+    expanded = os.path.expanduser(value)
+    if expanded.startswith("~"):
+        raise ValueError(f"{value} names the home of a user who does not exist; did you mean ~/?")
+    return Path(os.path.realpath(os.path.join((info.context or {}).get("folder", "."), expanded)))
 
 
 def _flags(value: Any) -> Any:
@@ -103,8 +107,8 @@ def _flags_we_rely_on(flags: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"gpu-memory-utilization must be above 0 and at most 1, not {share!r}")
     if flags.get("distributed-executor-backend", "ray") != "ray":
         raise ValueError("distributed-executor-backend must be ray")
-    for name in ("host", "served-model-name"):
-        if not flags.get(name, True) or isinstance(flags.get(name), bool | dict):
+    for name, kinds in (("host", (str,)), ("served-model-name", (str, int, float, list))):
+        if name in flags and not (flags[name] and type(flags[name]) in kinds):
             raise ValueError(f"{name} needs a name, not {flags[name]!r}")
     for name in ("config", "uds", "ssl-certfile"):
         if name in flags:
@@ -148,7 +152,7 @@ class Model(Section):
     @classmethod
     def _folder_or_hub_id(cls, source: str, info: ValidationInfo) -> str:
         folder = _beside_trial(Path(source), info)
-        if source.startswith(("/", ".", "~")) or folder.is_dir():
+        if source.startswith(("/", ".", "~")) or os.path.isdir(folder):
             return str(folder)
         if not HUB_ID.fullmatch(source):
             raise ValueError(f"{source!r} is neither a folder nor a hub id like Qwen/Qwen3-8B")
@@ -239,11 +243,11 @@ class _StrictLoader(yaml.SafeLoader):
 
 def find(name_or_path: str) -> Path:
     """A trial by path, else by name in the site's trials/, else among the samples."""
-    given = Path(name_or_path).expanduser()
+    given = Path(os.path.expanduser(name_or_path))
     folders = [paths.site() / "trials", paths.home() / "trials"]
     named = (folder / f"{name_or_path}{suffix}" for folder in folders for suffix in (".yml", ".yaml", ""))
     for candidate in (given, *named):
-        if candidate.is_file():
+        if os.path.isfile(candidate):
             return candidate.resolve()
     known = sorted({file.stem for folder in folders for file in folder.glob("*.y*ml")})
     raise refusal("bad-trial", f"There is no trial {name_or_path!r}", f"Give a path, or one of: {', '.join(known)}.")

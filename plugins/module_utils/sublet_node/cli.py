@@ -38,6 +38,8 @@ def _run(action: str) -> int:
     if book is None or by is None:
         return 0
     outcome = undo.undo(only_loan=book.loan["id"], by=by)
+    if outcome.loan is None:  # A teardown held the lock, and finished.
+        return 0
     print(f"Loan {outcome.loan} {'was' if outcome.released else 'is not yet'} given back by {by}.")
     for finding in outcome.findings:
         print(finding, file=sys.stderr)

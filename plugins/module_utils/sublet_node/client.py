@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import http.client
 import json
+import re
 import urllib.error
 import urllib.request
 from pathlib import Path
 from typing import Any
 
 
+def read_key(path: str) -> str:
+    """Never quotes the content. To vLLM an empty key means that none is needed."""
+    key = Path(path).read_bytes().strip()
+    if not re.fullmatch(rb"[!-~]+", key):
+        raise OSError(f"{path} must hold one key, in plain ASCII with no spaces")
+    return key.decode()
+
+
 def fetch(url: str, body: Any = None, key_file: str | None = None, timeout: float = 10) -> bytes:
     """Raises OSError for every kind of failure."""
     headers = {"Content-Type": "application/json"}
     if key_file:
-        headers["Authorization"] = f"Bearer {Path(key_file).read_text().strip()}"
+        headers["Authorization"] = f"Bearer {read_key(key_file)}"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         request = urllib.request.Request(url, None if body is None else json.dumps(body).encode(), headers)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 from collections.abc import Callable
 from typing import Any
 
@@ -37,12 +38,11 @@ def capture(entry: Entry, backups: str, number: int) -> Any:
     """The state to return to."""
     if entry["kind"] == "mount":
         return {"size": system.space(entry["name"])[0]}
-    if entry["kind"] != "path" or os.path.islink(entry["name"]):
+    if entry["kind"] != "path" or not os.path.lexists(entry["name"]):
         return None
-    try:
-        content, attributes = files.read(entry["name"])
-    except (FileNotFoundError, files.NotAFile):
-        return None
+    if not stat.S_ISREG(os.lstat(entry["name"]).st_mode):
+        return {"backup": None}  # A folder or a link that we did not make is never removed.
+    content, attributes = files.read(entry["name"])
     backup = f"{number}-{os.path.basename(entry['name'])}"
     files.replace(files.resolved(f"{backups}/{backup}"), content, 0o600)
     return {"backup": backup, "sha256": files.sha256(content), "attributes": attributes}
@@ -55,10 +55,10 @@ def undo(entry: Entry, backups: str) -> None:
 
 def _undo_path(entry: Entry, backups: str) -> None:
     try:
-        if entry["before"]:
-            _restore(entry, f"{backups}/{entry['before']['backup']}")
-        else:
+        if not entry["before"]:
             files.remove(entry["name"])
+        elif entry["before"]["backup"]:
+            _restore(entry, f"{backups}/{entry['before']['backup']}")
     except OSError as error:
         if isinstance(error, files.NotAFile) or error.errno in (errno.ELOOP, errno.ENOTDIR):
             raise LeftAlone("it, or a folder above it, is now a link or another kind of file") from error

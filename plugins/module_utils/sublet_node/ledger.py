@@ -52,6 +52,8 @@ class Ledger:
             if entry.get("phase") not in PHASES:
                 raise ValueError(f"{entry} needs a phase, one of {PHASES}")
             known = next((each for each in self.pending() if kinds.key(each) == kinds.key(entry)), None)
+            if known and "excused" in known:
+                entry = {**entry, "excused": known["excused"]}
             if known and known == {**known, **entry}:
                 continue
             changed = True
@@ -130,6 +132,16 @@ def required() -> Iterator[Ledger]:
         if ledger is None:
             raise refusal("step-missing", "No loan is open on this node", "Run invoke trial.lease first.")
         yield ledger
+
+
+@contextmanager
+def covering(entries: Sequence[kinds.Entry]) -> Iterator[None]:
+    """Holds off any undo while a recorded change is made. The timer may have fired since it was recorded."""
+    with required() as ledger:
+        ledger.refuse_if_ending()
+        if not {kinds.key(kinds.normalised(each)) for each in entries} <= set(map(kinds.key, ledger.pending())):
+            raise refusal("loan-held", "This change has just been undone by someone else", "Run invoke trial.status.")
+        yield
 
 
 def deadline_after(seconds: int | None) -> int | None:

@@ -27,5 +27,7 @@ def since_start(path: str) -> list[str]:
 
 def cause(lines: Sequence[str]) -> str:
     """The first exception, since later ones follow from it; failing that, the last line."""
-    exceptions = (_EXCEPTION.search(line) for line in lines if not _HARMLESS.search(line))
-    return next((each[0] for each in exceptions if each), lines[-1] if lines else "its log is empty")[:600]
+    for line in lines:
+        if (exception := _EXCEPTION.search(line)) and not _HARMLESS.search(line, 0, exception.start()):
+            return exception[0][:600]
+    return lines[-1][:600] if lines else "its log is empty"

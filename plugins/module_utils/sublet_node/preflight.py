@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import gpus, layout, residents, shm, system
-from .findings import Finding
+from .findings import Finding, Refusal
 
 Settings = dict[str, Any]
 Ports = dict[str, list[list[int]]]  # for each use, ranges as [first, last]
@@ -22,6 +22,10 @@ def inspect(host: Settings, ports: Ports, object_store: int) -> tuple[list[Findi
     """Findings, which stop the trial, and notes, which do not."""
     findings = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(ports)]
     findings += shm.ram_findings(object_store, system.is_running(layout.RAY_UNIT))
+    try:
+        residents.stop_order(host["residents"])
+    except Refusal as refusal:
+        findings += refusal.findings
     notes = []
     for resident in residents.health(host["residents"]):
         if resident["state"] == "missing":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import graphlib
-import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,13 +13,14 @@ from .findings import refusal
 Resident = dict[str, Any]
 
 DEFAULT_TIMEOUT = 300
+_UNIT_TYPES = ("service", "socket", "timer", "path", "target", "mount", "automount", "swap", "slice", "scope")
 # systemd stops these along with a unit, and does not start them with it again.
 _DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf", "RequisiteOf")
 
 
 def unit_of(resident: Resident) -> str:
     name = str(resident.get("unit") or resident["name"])
-    return name if re.search(r"\.(service|socket|timer|path|target)$", name) else f"{name}.service"
+    return name if name.rpartition(".")[2] in _UNIT_TYPES and "." in name else f"{name}.service"
 
 
 def _check_of(resident: Resident) -> checks.Check:
@@ -69,7 +69,7 @@ def stop_order(residents: Sequence[Resident], only_ray: bool = False) -> list[Re
     seen: set[str] = set()
 
     def visit(name: str) -> None:
-        state = system.unit(name, *_DEPENDENTS)
+        state = system.unit(name, "Transient", *_DEPENDENTS)
         if state["Id"] in seen:
             return
         seen.add(state["Id"])
@@ -79,12 +79,23 @@ def stop_order(residents: Sequence[Resident], only_ray: bool = False) -> list[Re
         for dependent in dependents:
             visit(dependent)
         if state["ActiveState"] in system.RUNNING:
+            if state.get("Transient") == "yes":
+                message = f"{state['Id']} would have to stop, but it is transient and could never be started again"
+                raise refusal("resident-transient", message, "Ask its owner to give it a unit file, or to stop it.")
             order.append({**resident, "unit": state["Id"]})
 
     for name, resident in by_unit.items():
         if resident.get("ray") or not only_ray:
             visit(name)
     return order
+
+
+def stop(units: Sequence[str]) -> None:
+    for name in units:
+        done = system.run(["systemctl", "stop", "--", name], kinds.STOP_SECONDS)
+        if done.returncode:
+            message = f"{name} did not stop: {system.complaint(done)}"
+            raise refusal("task-failed", message, f"Read systemctl status {name} on the node.")
 
 
 def undo_entries(order: Sequence[Resident]) -> list[kinds.Entry]:

@@ -9,7 +9,7 @@ from typing import Any
 from . import client, files, layout, logs, system
 from .findings import Refusal, refusal
 
-# The first request builds the pipeline's graph; vLLM allows it 300 s.
+# The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
 ANSWER_SECONDS = 330
 
 
@@ -79,7 +79,8 @@ def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]
             return {"answer": None, "progress": lines[-1][:200] if lines else "starting"}
         time.sleep(0.5)
     try:
-        return {"answer": known_answer(served)}
+        time_left = limit - system.seconds_active(layout.SERVER_UNIT)
+        return {"answer": known_answer(served, max(ANSWER_SECONDS, time_left))}
     except OSError as error:
         _raise_if_dead(served)
         message = f"The server listens but does not answer: {error}"

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from . import kinds, ledger, system
 from .findings import RESIDUE, Finding
 
+RETRY = "Remove the cause, then run invoke trial.teardown again."
+
 
 @dataclass
 class Outcome:
@@ -53,7 +55,11 @@ def undo(
                 outcome.findings += _undo_phase(book, due)
         outcome.released = releasing and (dry_run or not book.pending())
         if outcome.released and not dry_run:
-            book.close()
+            try:
+                book.close()
+            except OSError as error:
+                outcome.released = False
+                outcome.findings.append(Finding("undo-failed", f"The ledger cannot be closed: {error}", RETRY))
         return outcome
 
 
@@ -79,8 +85,19 @@ def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry]) -> list[Finding]:
     if evidence := [entry for entry in due if entry["kind"] == "check"]:
         with ThreadPoolExecutor(len(evidence)) as pool:
             findings += pool.map(lambda entry: _attempt(entry, book.backups), evidence)
+        _reopen_fallen(book, evidence)
         _save(book)
     return [finding for finding in findings if finding]
+
+
+def _reopen_fallen(book: ledger.Ledger, checked: list[kinds.Entry]) -> None:
+    """A resident that started and then died is tried again, like one that would not start."""
+    for check in checked:
+        unit = check["check"].get("unit")
+        if check["status"] == "failed" and unit and not check.get("excused") and not system.is_running(unit):
+            start = next((e for e in reversed(book.entries) if kinds.key(e) == (check["phase"], "unit", unit)), None)
+            if start and start["status"] != "left":
+                start["status"] = check["status"] = "open"
 
 
 def _attempt(entry: kinds.Entry, backups: str) -> Finding | None:
@@ -100,7 +117,7 @@ def _attempt(entry: kinds.Entry, backups: str) -> Finding | None:
         if entry["phase"] == "residents":
             fix = f"Read journalctl -u {name} on the node, then run invoke trial.teardown again."
             return Finding("resident-unhealthy", f"{name} did not come back: {error}", fix)
-        return Finding("undo-failed", f"{name}: {error}", "Remove the cause, then run invoke trial.teardown again.")
+        return Finding("undo-failed", f"{name}: {error}", RETRY)
     entry.update(status="done", at=round(time.time()))
     entry.pop("detail", None)
     return None

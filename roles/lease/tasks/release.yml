@@ -13,7 +13,7 @@
       when: >-
         __lease_restored.loan is not none
         or (sublet_facts.loan is none and sublet_facts.last_loan is not none
-            and 'operator' not in sublet_facts.last_loan.ending)
+            and 'operator' not in sublet_facts.last_loan.ending | default(''))
   always:
     - name: release | Undo the rest and close the ledger
       sublet_undo:

@@ -1,2 +1,3 @@
 ---
 model_server_run: serve
+model_server_exit_timeout: 120

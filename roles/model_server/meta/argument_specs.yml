@@ -8,3 +8,7 @@ argument_specs:
         type: str
         choices: [serve, smoke]
         default: serve
+      model_server_exit_timeout:
+        description: Seconds for the GPUs to come free after the server stops. Unpinning offloaded weights takes a while.
+        type: int
+        default: 120

@@ -23,7 +23,7 @@
             phase: stop
             name: the GPUs are free
             check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
-            timeout: 30
+            timeout: "{{ model_server_exit_timeout | int }}"
 
     # Workers are given the head's path, and stores can differ.
     - name: start | Link the weights to one path on every node
@@ -64,6 +64,9 @@
         src: serve.sh.j2
         dest: "{{ __model_server_script }}"
         mode: "0644"
+
+    - name: start | Say which settings the server has, before it can be running
+      ansible.builtin.import_tasks: endpoint.yml
 
     - name: start | Start vLLM
       ansible.builtin.import_role:

@@ -1,9 +1,7 @@
 ---
-- name: wait | Write down the endpoint and its known answer
-  ansible.builtin.copy:
-    dest: "{{ sublet_host.layout.endpoint }}"
-    content: "{{ __model_server_run.endpoint | combine({'log': __model_server_log}) | to_nice_json }}\n"
-    mode: "0644"
+- name: wait | Take up a changed known answer
+  ansible.builtin.import_tasks: endpoint.yml
+  when: sublet_trial.server_running
 
 # In short calls, so that progress shows and an interrupt leaves nothing waiting on the node.
 - name: wait | Wait for the known answer

@@ -80,6 +80,7 @@
       description: Ray
       script: "{{ __ray_cluster_scripts[1].dest }}"
       log: "{{ __ray_cluster_log }}"
+      last_words: "{{ __ray_cluster_own_logs }}"
 
 - name: start | Confirm the cluster
   ansible.builtin.import_tasks: confirm.yml

@@ -3,3 +3,8 @@ __ray_cluster_scripts:
   - {src: env.sh.j2, dest: "{{ sublet_host.layout.environment }}"}
   - {src: ray.sh.j2, dest: "{{ sublet_host.layout.run }}/ray.sh"}
 __ray_cluster_log: "{{ sublet_host.layout.logs }}/{{ sublet_facts.loan.id }}/ray.log"
+# Ray's session folder goes with the loan, and these explain a node's death.
+__ray_cluster_own_logs: >-
+  {{ [sublet_host.layout.work ~ '/ray/session_latest/logs/']
+     | product(['raylet.out', 'raylet.err'] + (['gcs_server.out', 'gcs_server.err'] if sublet_host.is_head else []))
+     | map('join') }}

@@ -12,7 +12,6 @@
   when: __residents_running.units | length > 0
 
 - name: stop | Stop each
-  ansible.builtin.systemd_service:
-    name: "{{ item }}"
-    state: stopped
-  loop: "{{ __residents_running.units }}"
+  sublet_stop:
+    entries: "{{ __residents_running.entries }}"
+  when: __residents_running.units | length > 0

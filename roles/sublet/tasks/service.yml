@@ -1,5 +1,6 @@
 ---
-# Starts one of our scripts as a unit. __sublet_service has its step, unit, description, script and log.
+# Starts one of our scripts as a unit. __sublet_service has its step, unit, description, script and log,
+# and may have last_words: other files whose ends are copied to the log when it stops.
 - name: service | Record the unit
   sublet_record:
     step: "{{ __sublet_service.step }}"

@@ -14,6 +14,13 @@ Text = str | None
 LOGS = ("serve", "smoke", "ray")
 
 
+def _number(flag: str, text: str, least: int) -> int:
+    """invoke's own conversion ends in a traceback."""
+    if not text.isdecimal() or int(text) < least:
+        raise refusal("bad-argument", f"{flag} is {text!r}", f"Give a whole number, {least} or more.")
+    return int(text)
+
+
 @command()
 def status(_: Context, inventory: Text = None, json: bool = False) -> None:
     """The loan, the server and the residents: idle, partial, serving or failed."""
@@ -41,7 +48,7 @@ def ask(
     _: Context,
     prompt: str,
     inventory: Text = None,
-    max_tokens: int = 128,
+    max_tokens: str = "128",
     raw: bool = False,
     json: bool = False,
 ) -> None:
@@ -49,9 +56,10 @@ def ask(
     from sublet import console
     from sublet.session import Session
 
-    if not prompt.strip() or max_tokens < 1:
-        raise refusal("bad-argument", "There is nothing to ask", "Give a --prompt, and --max-tokens of 1 or more.")
-    run = Session(inventory).play("ask", prompt=prompt, max_tokens=max_tokens, chat=not raw).checked()
+    if not prompt.strip():
+        raise refusal("bad-argument", "There is nothing to ask", "Give a --prompt.")
+    most = _number("--max-tokens", max_tokens, 1)
+    run = Session(inventory).play("ask", prompt=prompt, max_tokens=most, chat=not raw).checked()
     [asked] = run.of("sublet_server").values()
     console.show({"prompt": prompt, "answer": asked["answer"]}, [asked["answer"].strip()], json)
 
@@ -83,18 +91,15 @@ def logs(
     inventory: Text = None,
     node: Text = None,
     unit: Text = None,
-    lines: int = 200,
+    lines: str = "200",
     follow: bool = False,
 ) -> None:
     """A log of the running trial, or of the last one."""
     from sublet import ssh
 
-    if unit not in (None, *LOGS) or lines < 0:
-        raise refusal(
-            "bad-argument",
-            "There is no such log",
-            f"--unit is one of {', '.join(LOGS)}; --lines is 0 or more.",
-        )
+    if unit not in (None, *LOGS):
+        raise refusal("bad-argument", f"There is no log {unit!r}", f"--unit is one of {', '.join(LOGS)}.")
+    count = _number("--lines", lines, 0)
     name, facts, arguments = _reach(inventory, node)
     loan = facts["loan"] or facts["last_loan"]
     written = [each for each in LOGS if loan and f"{each}.log" in loan["logs"] and unit in (None, each)]
@@ -102,15 +107,16 @@ def logs(
         raise refusal("step-missing", f"There is no {unit or 'trial'} log yet", "Run invoke trial.bringup.", name)
     path = f"{layout.LOGS}/{loan['id']}/{written[0]}.log"
     with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt):
-        if ssh.stream(transport, ["tail", "-n", str(lines), *["-F"] * follow, path]):
+        if ssh.stream(transport, ["tail", "-n", str(count), *["-F"] * follow, path]):
             raise refusal("unreachable", f"{path} could not be read to its end", "Run this command again.", name)
 
 
 @command(port="The port on this machine's loopback; 0 picks a free one.")
-def tunnel(_: Context, inventory: Text = None, port: int = 8000) -> None:
+def tunnel(_: Context, inventory: Text = None, port: str = "8000") -> None:
     """Forward a local port to the server over SSH, until interrupted."""
     from sublet import ssh
 
+    wanted_port = _number("--port", port, 0)
     name, facts, arguments = _reach(inventory, None)
     if not (served := facts["endpoint"]):
         raise refusal("step-missing", "No server has been started", "Run invoke trial.bringup.", name)
@@ -122,7 +128,7 @@ def tunnel(_: Context, inventory: Text = None, port: int = 8000) -> None:
         )
 
     with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt):
-        ssh.forward(transport, port, (served["host"], served["port"]), ready)
+        ssh.forward(transport, wanted_port, (served["host"], served["port"]), ready)
         raise refusal("unreachable", "The SSH connection was lost", "Run invoke trial.tunnel again.", name)
 
 
