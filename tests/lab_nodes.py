@@ -17,7 +17,8 @@ RUNNER = "lib/python3.12/site-packages/vllm/v1/worker/gpu_model_runner.py"
 
 
 def host(name):
-    found = testinfra.get_host(f"ssh://{name}", ssh_config=str(lab.state() / "ssh_config"), sudo=True, controlpersist=0)
+    options = {"ssh_config": str(lab.state() / "ssh_config"), "controlpath": str(lab.state() / f"test-{name}")}
+    found = testinfra.get_host(f"ssh://{name}", sudo=True, **options)
     found.name = name
     return found
 

@@ -5,6 +5,7 @@ prerun: false
 ansible:
   env:
     ANSIBLE_CONFIG: ${MOLECULE_PROJECT_DIRECTORY}/ansible.cfg
+    SUBLET_RUNS: ${MOLECULE_EPHEMERAL_DIRECTORY}/runs
   executor:
     args:
       ansible_playbook:

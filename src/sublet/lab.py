@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -147,25 +148,26 @@ def _build(say: Callable[[str], None]) -> list[Path]:
 
     runtime = trial.load(paths.home() / "trials" / "lab.yml").runtime
     python_alone = {"python": OTHER_PYTHON, "conda": [], "without": ["ray", "vllm"], "lock": None}
-    owners = {"node-a": (runtime, OWNER_UID), "node-b": (runtime.model_copy(update=python_alone), 0)}
+    owners = {OWNER_UID: runtime, 0: runtime.model_copy(update=python_alone)}  # node-a's, then node-b's
     layers = paths.cache("lab", "layers")
     image = layers / f"image-{fingerprint((paths.home() / 'lab' / 'build-image').read_text())}"
-    built, builder = [image], (paths.home() / "roles/python_runtime/files/build-env.sh").read_text()
-    with _exclusively(layers):
+    builder = (paths.home() / "roles/python_runtime/files/build-env.sh").read_text()
+    locks = {owner: lock.obtain(wanted, "x86_64") for owner, wanted in owners.items()}
+    folders = {owner: layers / f"env-{fingerprint([each.model_dump(), builder])}" for owner, each in locks.items()}
+    with _exclusively(layers), ThreadPoolExecutor(1) as pool:
+        due = [owner for owner, folder in folders.items() if not folder.exists()]
+        bundles = {owner: pool.submit(fetch.bundle, locks[owner], gpu=True) for owner in due}
         if not image.exists():
             say("Building the nodes' Debian image (once)")
             _as_root("build-image", image)
-        for node, (wanted, owner) in owners.items():
-            locked = lock.obtain(wanted, "x86_64")
-            built.append(layers / f"env-{fingerprint([locked.model_dump(), builder])}")
-            if built[-1].exists():
-                continue
-            say(f"Fetching and installing the Python environment that {node}'s owner keeps (once)")
+        if due:
+            say("Installing the Python environments that the nodes' owners keep (once; a few minutes)")
+        for owner, bundle in bundles.items():
             with tempfile.TemporaryDirectory() as packages:
-                for file in fetch.bundle(locked, gpu=True):
+                for file in bundle.result():
                     Path(packages, file["name"]).symlink_to(file["path"])
-                _as_root("build-owner-env", image, packages, built[-1], str(owner), own_mounts=True)
-    return built
+                _as_root("build-owner-env", image, packages, folders[owner], str(owner), own_mounts=True)
+    return [image, *folders.values()]
 
 
 def _write_ssh_files() -> None:

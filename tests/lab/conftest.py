@@ -2,7 +2,7 @@ import os
 
 import pytest
 from cli import invoke
-from lab_nodes import gpu_node, node, node_a, node_b, node_c  # noqa: F401
+from lab_nodes import gpu_node, host, node, node_a, node_b, node_c  # noqa: F401
 
 from sublet import lab
 from sublet_node.findings import Refusal
@@ -10,7 +10,7 @@ from sublet_node.findings import Refusal
 
 @pytest.fixture(scope="session", autouse=True)
 def the_lab(tmp_path_factory):
-    """One lab for all of these tests. One that was up already is used, and left up."""
+    """One lab for all of these tests. One that is up already is used; test_5_lab.py takes it down."""
     try:
         lab.check_host()
     except Refusal as refusal:
@@ -30,5 +30,4 @@ def given_back():
     """So that a test that fails with a loan open does not fail the next."""
     yield
     for name in lab.NODES:
-        command = "[ ! -e /var/lib/sublet/sublet-node ] || /var/lib/sublet/sublet-node give-back"
-        invoke("lab.ssh", "--node", name, "--command", command)
+        host(name).check_output("[ ! -e /var/lib/sublet/sublet-node ] || /var/lib/sublet/sublet-node give-back")

@@ -7,8 +7,8 @@ import time
 
 import pytest
 from as_found import fleet_state
-from cli import ids, invoke, invoke_json, lab_trial, read_until, start
-from lab_nodes import RESIDENTS, host, is_active, running_residents, shm_mib
+from cli import ids, invoke, invoke_json, lab_trial, read_until, run, start
+from lab_nodes import RESIDENTS, is_active, running_residents, shm_mib
 
 from sublet import lab
 
@@ -20,6 +20,10 @@ def eventually(condition, seconds=90):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(1)
+
+
+def borrow_and_quiet():
+    run("ansible-playbook", "playbooks/lease.yml", "playbooks/shm.yml", "playbooks/quiet.yml")
 
 
 def on_loan(node):
@@ -80,8 +84,7 @@ def test_check_mode_changes_nothing_and_a_step_out_of_order_is_refused():
 
 def test_each_node_gives_itself_back_at_the_deadline_after_a_reboot_or_for_its_owner(node_a, node_b, node_c):
     before = fleet_state()
-    for step in ("lease", "shm", "quiet"):
-        invoke(f"trial.{step}")
+    borrow_and_quiet()
     assert running_residents(node_a) == running_residents(node_b) == []
 
     node_b.check_output("/var/lib/sublet/sublet-node give-back")
@@ -107,27 +110,20 @@ def test_each_node_gives_itself_back_at_the_deadline_after_a_reboot_or_for_its_o
     assert fleet_state() == before
 
 
-def test_teardown_names_a_residue_and_a_resident_that_stays_down(node_a, node_b):
-    for step in ("lease", "shm", "quiet"):
-        invoke(f"trial.{step}")
+def test_teardown_names_a_residue_and_a_resident_that_stays_down_and_the_node_retries(node_a, node_b):
+    borrow_and_quiet()
     broken = "/run/systemd/system/tts-1.service.d"
-    node_a.check_output(f"mkdir {broken} && printf '[Service]\\nExecStartPre=/bin/false\\n' > {broken}/broken.conf")
-    node_a.check_output("systemctl daemon-reload")
-    try:
-        failed = invoke_json("trial.teardown", expect=1)
-        assert set(ids(failed)) == {("node-a", "resident-unhealthy")}
-        assert running_residents(node_a) == [name for name in RESIDENTS["node-a"] if name != "tts-1"]
-        assert [failed["nodes"][name]["released"] for name in lab.NODES] == [False, True, True]
-    finally:
-        node_a.check_output(f"rm -r {broken} && systemctl daemon-reload")
-    eventually(lambda: not on_loan(node_a))
-    assert running_residents(node_a) == RESIDENTS["node-a"]
-
-    for step in ("lease", "shm"):
-        invoke(f"trial.{step}")
+    dies = "[Service]\\nExecStart=\\nExecStart=/bin/false\\nRestart=no\\n"
+    node_a.check_output(f"mkdir {broken} && printf '{dies}' > {broken}/broken.conf && systemctl daemon-reload")
     node_b.check_output("head -c 100M /dev/zero > /dev/shm/owners")
     try:
-        assert ids(invoke_json("trial.teardown", expect=3)) == [("node-b", "residue")]
-        assert host("node-b").file("/dev/shm/owners").size == 100 << 20
+        failed = invoke_json("trial.teardown", expect=1)
+        assert set(ids(failed)) == {("node-a", "resident-unhealthy"), ("node-b", "residue")}
+        assert set(running_residents(node_a)) - {"tts-1"} == set(RESIDENTS["node-a"]) - {"tts-1"}
+        assert [failed["nodes"][name]["released"] for name in lab.NODES] == [False, True, True]
+        assert node_b.file("/dev/shm/owners").size == 100 << 20
     finally:
+        node_a.check_output(f"rm -r {broken} && systemctl daemon-reload")
         node_b.check_output("rm /dev/shm/owners && mount -o remount,size=64M /dev/shm")
+    eventually(lambda: not on_loan(node_a))
+    assert running_residents(node_a) == RESIDENTS["node-a"]

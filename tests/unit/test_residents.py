@@ -89,3 +89,10 @@ def test_health_tells_four_states_apart(systemd):
 def test_impossible_declarations_are_refused(declared, cause):
     with refused("bad-inventory", cause):
         residents.validate(declared)
+
+
+def test_a_transient_unit_is_never_stopped_even_as_a_dependent(systemd):
+    systemd.add("stt.service", RequiredBy="run-u7.service")
+    systemd.add("run-u7.service", Transient="yes")
+    with refused("resident-transient", "run-u7.service"):
+        residents.stop_order([{"name": "stt"}])

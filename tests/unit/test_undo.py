@@ -2,9 +2,9 @@ import errno
 import time
 
 import pytest
-from stand_ins import command_entry, ids, open_loan, path_entry, record
+from stand_ins import command_entry, ids, open_loan, path_entry, record, refused
 
-from sublet_node import ledger, residents, system, undo
+from sublet_node import checks, ledger, residents, system, undo
 
 
 @pytest.fixture
@@ -175,3 +175,50 @@ def test_loan_without_a_deadline_is_overdue_only_after_a_reboot(monkeypatch):
     assert undo.overdue() is None
     monkeypatch.setattr(system, "boot_id", lambda: "second-boot")
     assert "reboot" in undo.overdue()
+
+
+def resident_entries(name, excused=False):
+    entry = {"phase": "residents", "name": name, "excused": excused}
+    check = {"kind": "check", "check": {"unit": name}, "timeout": 0}
+    return [{**entry, "kind": "unit", "state": "running"}, {**entry, **check}]
+
+
+def test_a_resident_that_starts_and_then_dies_is_started_again(loan, systemd, monkeypatch):
+    systemd.add("stt.service", "inactive")
+    record(*resident_entries("stt.service"))
+    with monkeypatch.context() as patch:
+        patch.setattr(checks, "problem", lambda *_: systemd.add("stt.service", "failed") or "it died")
+        first = undo.undo()
+    assert (ids(first.findings), first.released) == (["resident-unhealthy"], False)
+    assert undo.undo().released
+    assert systemd.state("stt.service") == "active"
+
+
+def test_a_resident_that_was_healthy_at_first_is_never_excused_later(loan):
+    record(*resident_entries("stt.service"))
+    assert not record(*resident_entries("stt.service", excused=True))
+    assert ledger.read().summary()["excused"] == []
+
+
+def test_a_change_is_refused_once_an_undo_has_passed_its_entry(loan, systemd):
+    systemd.add("stt.service")
+    entries = resident_entries("stt.service")
+    record(*entries)
+    with ledger.covering(entries):
+        pass
+    undo.undo(["residents"])
+    with refused("loan-held"), ledger.covering(entries):
+        pass
+
+
+def test_a_folder_that_was_there_before_is_not_removed(loan, tmp_path):
+    (tmp_path / "owners").mkdir()
+    record(path_entry(tmp_path / "owners"))
+    assert undo.undo().released
+    assert (tmp_path / "owners").is_dir()
+
+
+def test_after_a_reboot_residents_on_the_gpus_are_no_failure(loan, monkeypatch):
+    record({"kind": "check", "phase": "stop", "name": "free", "check": {"command": "exit 1"}, "timeout": 0})
+    monkeypatch.setattr(system, "boot_id", lambda: "second-boot")
+    assert undo.undo().findings == []

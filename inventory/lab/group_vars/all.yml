@@ -9,6 +9,7 @@ ansible_python_interpreter: /usr/bin/python3
 sublet_default_trial: lab
 sublet_store: /data/sublet
 sublet_fabric_interface: fab0
+ray_cluster_max_cpus: 1
 sublet_env:
   # The stand-in for vLLM's kernels, and settings for three workers on few cores.
   PYTHONPATH: /opt/lab/kernels

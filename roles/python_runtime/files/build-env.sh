@@ -15,11 +15,11 @@ install -m 0700 micromamba "$scratch/micromamba"
   echo @EXPLICIT
   while read -r file; do printf 'file://%s/%s\n' "$packages" "$file"; done < conda.txt
 } > "$scratch/conda.txt"
-isolated "$scratch/micromamba" create --yes --quiet --offline --no-rc --no-pyc \
+isolated "$scratch/micromamba" create --yes --quiet --offline --no-rc --no-pyc --log-level error \
   --root-prefix "$scratch/mamba" --prefix "$prefix" --file "$scratch/conda.txt"
 
 # The serving user cannot write bytecode here, and without it every Ray process starts several times slower.
-isolated "$prefix/bin/python" -m compileall -q -j 0 -x 'site-packages|/tests?/' "$prefix"/lib/python3.*/
+isolated "$prefix/bin/python" -m compileall -q -j 0 -x 'site-packages|/tests?/' "$prefix"/lib/python3.??/
 
 set -- ./*.whl
 if [ -e "$1" ]; then
