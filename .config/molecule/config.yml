@@ -11,8 +11,8 @@ ansible:
       ansible_playbook:
         - --inventory=${MOLECULE_PROJECT_DIRECTORY}/inventory/lab
   playbooks:
-    converge: ${MOLECULE_PROJECT_DIRECTORY}/molecule/shared/converge.yml
-    side_effect: ${MOLECULE_PROJECT_DIRECTORY}/molecule/shared/revert.yml
+    converge: ${MOLECULE_PROJECT_DIRECTORY}/molecule/common/converge.yml
+    side_effect: ${MOLECULE_PROJECT_DIRECTORY}/molecule/common/revert.yml
     cleanup: ${MOLECULE_PROJECT_DIRECTORY}/playbooks/teardown.yml
 verifier:
   name: testinfra

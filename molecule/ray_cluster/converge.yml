@@ -28,4 +28,4 @@
         daemon_reload: true
 
 - name: Apply the role
-  ansible.builtin.import_playbook: ../shared/converge.yml
+  ansible.builtin.import_playbook: ../common/converge.yml

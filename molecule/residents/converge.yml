@@ -9,4 +9,4 @@
         state: stopped
 
 - name: Apply the role
-  ansible.builtin.import_playbook: ../shared/converge.yml
+  ansible.builtin.import_playbook: ../common/converge.yml

@@ -9,7 +9,7 @@ from sublet import console, context, paths, runner
 from sublet.session import Session
 from sublet.steps import PREPARE, STEPS
 from sublet_node import system
-from sublet_node.findings import BAD_INPUT, Finding, Refusal
+from sublet_node.findings import Finding, Refusal
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,15 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
     except BaseException as failure:
         if wanted.check or session.step in PREPARE:
             raise
-        if isinstance(failure, Refusal):
-            console.report(failure.findings)
+        findings = failure.findings if isinstance(failure, Refusal) else []
+        console.report(findings)
         if own_loan and not wanted.keep:
-            _roll_back(session, own_loan)
+            findings = findings + _roll_back(session, own_loan)
         else:
             why = "--keep was passed" if own_loan else "this command did not open it"
             console.say(f"Loan {loan} stays open, because {why}. End it with invoke trial.teardown.")
+        console.show({"findings": [each.to_json() for each in findings]}, [], wanted.json)
         if isinstance(failure, Refusal):
-            console.show({"findings": [each.to_json() for each in failure.findings]}, [], wanted.json)
             raise SystemExit(1) from failure
         raise
     return {**served(run), "changed": run.changed}
@@ -54,10 +54,8 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
 def served(run: runner.Run) -> dict[str, Any]:
     """What the serve step found; empty if it only said what it would do."""
     for node, asked in run.of("sublet_server").items():
-        endpoint, loan = (
-            run.of("sublet_trial")[node]["serve"]["endpoint"],
-            run.of("sublet_facts")[node]["loan"],
-        )
+        endpoint = run.of("sublet_trial")[node]["serve"]["endpoint"]
+        loan = run.of("sublet_facts")[node]["loan"]
         return {
             "state": "serving",
             "loan": loan["id"],
@@ -71,14 +69,15 @@ def served(run: runner.Run) -> dict[str, Any]:
     return {}
 
 
-def _roll_back(session: Session, loan: str) -> None:
+def _roll_back(session: Session, loan: str) -> list[Finding]:
     for number in runner.STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     console.say("Giving the nodes back. This cannot be interrupted.")
     outcome, findings = tear_down(session, loan)
     for line in describe(outcome):
         console.say(line)
-    console.report([finding for finding in findings if finding.id not in BAD_INPUT])
+    console.report(findings)
+    return findings
 
 
 def tear_down(session: Session, only_loan: str = "") -> tuple[dict[str, Any], list[Finding]]:
@@ -88,17 +87,13 @@ def tear_down(session: Session, only_loan: str = "") -> tuple[dict[str, Any], li
     console.timed("", "teardown", outcome, started)
     nodes = {}
     for node, results in sorted(run.results.items()):
-        undone, stored = (
-            results.get("sublet_undo", {}),
-            results.get("sublet_facts", {}).get("checkpoints", {}),
-        )
+        undone = results.get("sublet_undo", {})
+        kept = {each["path"]: each["size"] for each in results.get("sublet_facts", {}).get("checkpoints", {}).values()}
         nodes[node] = {
             "loan": undone.get("loan"),
             "released": undone.get("released", False),
             "residents": results.get("sublet_health", {}).get("residents", []),
-            "weights": list(
-                {each["path"]: {"path": each["path"], "size": each["size"]} for each in stored.values()}.values()
-            ),
+            "weights": [{"path": path, "size": size} for path, size in kept.items()],
         }
     return {
         "changed": run.changed,

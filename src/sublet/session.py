@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from sublet import console, context, lab, runner
@@ -63,17 +62,11 @@ class Session:
         """Outside the lab, nobody's service is stopped without being shown first."""
         if self.on_lab:
             return
-        stopping = {
-            node.name: names
-            for node in fleet
-            if (
-                names := [
-                    resident["name"]
-                    for resident in node.host["residents"]
-                    if "quiet" in steps or ("ray" in steps and resident["ray"])
-                ]
-            )
-        }
+        stopping: dict[str, list[str]] = {}
+        for node in fleet:
+            for resident in node.host["residents"]:
+                if "quiet" in steps or ("ray" in steps and resident["ray"]):
+                    stopping.setdefault(node.name, []).append(resident["name"])
         if not stopping:
             return
         console.say("These residents, and any unit that requires one, will be stopped if they are running:")
@@ -94,6 +87,6 @@ def checked_trial(given: str | None, lease: str | None = None) -> str:
         context.lease_seconds(lease)
     if given is None:
         return ""
-    path: Path = trials.find(given)
+    path = trials.find(given)
     trials.load(path)
     return str(path)

@@ -28,6 +28,7 @@ from sublet import engine, paths
 from sublet_node.findings import WAIVABLE, Finding, Refusal, refusal
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_NUMERIC_FLAGS = (*engine.GPU_COUNT_FLAGS, "port", "gpu-memory-utilization")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -50,6 +51,12 @@ def lease_seconds(text: Any) -> int | None:
 def _release(value: Any) -> Any:
     if not isinstance(value, str) or not re.fullmatch(r"\d+\.\d+\.\d+\S*", value):
         raise ValueError(f'give the exact release in quotes, like "3.12.3", not {value!r}')
+    return value
+
+
+def _day(value: Any) -> Any:
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d", str(value)):
+        raise ValueError(f"write the date as YYYY-MM-DD, not {value}")
     return value
 
 
@@ -93,6 +100,8 @@ def _flags(value: Any) -> Any:
             raise ValueError(f"{name} is given twice")
         if name in engine.SECRET_FLAGS:
             raise ValueError(f"{name} would show in the process list; {engine.SECRET_FLAGS[name]}")
+        if name in _NUMERIC_FLAGS and isinstance(setting, str) and re.fullmatch(r"[0-9]+|[0-9]*\.[0-9]+", setting):
+            setting = float(setting) if "." in setting else int(setting)
         flags[name] = setting
     return flags
 
@@ -167,7 +176,7 @@ class Runtime(Section):
     python: Release
     ray: Release
     vllm: Release
-    as_of: date | None = None
+    as_of: Annotated[date, BeforeValidator(_day)] | None = None
     packages: list[Annotated[str, AfterValidator(_requirement)]] = []
     conda: list[Text] = []
     without: list[Text] = []

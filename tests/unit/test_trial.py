@@ -1,5 +1,5 @@
 import pytest
-from cli import ROOT
+from cli import ROOT, lab_trial
 from stand_ins import refused
 
 from sublet import trial
@@ -154,3 +154,15 @@ def test_source_is_a_folder_beside_the_trial_or_else_a_hub_id(load, tmp_path):
     assert loaded.model.source == str((tmp_path / "org/tiny").resolve())
     assert loaded.flags()["served-model-name"] == "tiny"
     assert load("model: {source: ./not-here-yet}\n" + RUNTIME).model.is_folder
+
+
+def test_quoted_numbers_are_read_as_vllm_reads_them(tmp_path):
+    quoted = {"pipeline-parallel-size": "3", "port": "8100", "gpu-memory-utilization": "0.5"}
+    flags = trial.load(lab_trial(tmp_path, serve=quoted)).flags()
+    assert [flags[name] for name in quoted] == [3, 8100, 0.5]
+
+
+@pytest.mark.parametrize("day", ["04/05/2026", "29.04.2026", "20260429", "0"])
+def test_a_date_is_never_guessed(load, day):
+    with refused("bad-trial", "as_of", "YYYY-MM-DD"):
+        load(BASE.replace('"0.19.1"', f'"0.19.1", as_of: {day}'))
