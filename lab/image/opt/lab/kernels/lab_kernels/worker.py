@@ -1,9 +1,7 @@
 """vLLM's CPU worker over the lab's kernels. It shows in the stand-in GPU listing while it lives."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import ray
 import torch
@@ -15,7 +13,6 @@ from vllm.v1.worker.cpu_worker import CPUWorker
 from lab_kernels import kernels
 
 HELD_MIB = 90000
-NICENESS = 12
 
 cpu_triton_utils.compute_slot_mapping_kernel.func = kernels.map_slots
 ops.cpu_attn_get_scheduler_metadata = lambda **_: None
@@ -30,10 +27,3 @@ class LabWorker(CPUWorker):
         [gpu] = ray.get_runtime_context().get_accelerator_ids()["GPU"]
         Path(f"/run/lab-gpu/{os.getpid()}").write_text(f"{gpu} {HELD_MIB}")
         super().init_device()
-
-    def compile_or_warm_up_model(self) -> Any:
-        """From here on a worker spins a core even when idle, so it gives way to Ansible and the tests."""
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text(str(NICENESS))
-        os.nice(NICENESS)
-        return super().compile_or_warm_up_model()
