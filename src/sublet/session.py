@@ -70,8 +70,8 @@ class Session:
         if not stopping:
             return
         console.say("These residents, and any unit that requires one, will be stopped if they are running:")
-        for node, names in stopping.items():
-            console.say(f"  {node}: {', '.join(names)}")
+        for name, residents in stopping.items():
+            console.say(f"  {name}: {', '.join(residents)}")
         if not yes:
             console.confirm("Stop them?")
 
