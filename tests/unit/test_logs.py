@@ -28,3 +28,9 @@ def test_only_the_latest_start_is_read_and_without_colour(tmp_path):
 )
 def test_cause_is_the_first_real_exception(lines, cause):
     assert logs.cause(lines) == cause
+
+
+def test_what_is_copied_in_after_a_stop_is_not_the_cause(tmp_path):
+    log = tmp_path / "ray.log"
+    log.write_text(f"{layout.START_MARK}\nthe port is taken\n{layout.STOP_MARK}\ntail: cannot open raylet.err\n")
+    assert logs.cause(logs.since_start(str(log))) == "the port is taken"

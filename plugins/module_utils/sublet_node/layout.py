@@ -24,6 +24,8 @@ SERVER_UNIT = "sublet-server.service"
 
 # The server's unit writes this as it starts, so that an earlier attempt's errors are not read as this one's.
 START_MARK = "sublet: starting"
+# What follows this is copied from other logs, and is not the unit's own last word.
+STOP_MARK = "sublet: stopped"
 
 # Our units run with this group, so what they leave in /dev/shm can be told from the same user's other files.
 GROUP = "sublet-loan"

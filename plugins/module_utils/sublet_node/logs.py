@@ -19,7 +19,9 @@ def since_start(path: str) -> list[str]:
     try:
         with open(path, "rb") as stream:
             stream.seek(max(0, os.fstat(stream.fileno()).st_size - TAIL_BYTES))
-            text = stream.read().decode(errors="replace").rpartition(layout.START_MARK)[2]
+            text = (
+                stream.read().decode(errors="replace").rpartition(layout.START_MARK)[2].partition(layout.STOP_MARK)[0]
+            )
     except FileNotFoundError:
         return []
     return [line.strip() for line in _COLOUR.sub("", text).splitlines() if line.strip()]
