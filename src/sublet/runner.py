@@ -3,7 +3,6 @@
 import configparser
 import json
 import os
-import re
 import shlex
 import signal
 import sys
@@ -17,9 +16,9 @@ from typing import Any
 
 from sublet import paths
 from sublet_node.findings import Finding, Refusal, refusal
+from sublet_node.logs import COLOUR
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass
@@ -170,7 +169,7 @@ class _Events:
             said = str(result.get("msg", "")).rpartition("via ssh:")[2].strip() or "the connection was closed"
             fix = "See that ssh reaches it without a prompt, then run this command again."
             self._add(Finding("unreachable", f"SSH failed: {said}", fix, node))
-        elif kind in ("verbose", "error", "warning") and (line := _COLOUR.sub("", event["stdout"]).strip()):
+        elif kind in ("verbose", "error", "warning") and (line := COLOUR.sub("", event["stdout"]).strip()):
             if line.startswith("sublet: "):
                 self.listener.note(line.removeprefix("sublet: "))
             else:
@@ -199,11 +198,14 @@ class _Events:
             self.run.findings.append(finding)
 
 
+def heeded_signals() -> list[signal.Signals]:
+    """A signal that is being ignored stays so: nohup's, or any during a rollback."""
+    return [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+
+
 @contextmanager
 def _stoppable(events: _Events) -> Iterator[None]:
-    """A signal that is being ignored stays so: nohup's, or any during a rollback."""
-    heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, events.stop) for number in heeded}
+    previous = {number: signal.signal(number, events.stop) for number in heeded_signals()}
     try:
         yield
     finally:

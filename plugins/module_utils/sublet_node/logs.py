@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from . import layout
 
 TAIL_BYTES = 4 << 20
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): .*|\berror: .*")
 _HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING)\b")
 
@@ -24,7 +24,7 @@ def since_start(path: str) -> list[str]:
             )
     except FileNotFoundError:
         return []
-    return [line.strip() for line in _COLOUR.sub("", text).splitlines() if line.strip()]
+    return [line.strip() for line in COLOUR.sub("", text).splitlines() if line.strip()]
 
 
 def cause(lines: Sequence[str]) -> str:

@@ -12,6 +12,8 @@ import invoke
 
 from sublet_node.findings import Refusal
 
+Text = str | None
+
 HELP = {
     "inventory": "An inventory folder or file. Default: Ansible's own setting, which ships as the lab.",
     "trial": "A trial's name or path. Default: the running trial, else the inventory's default.",
@@ -32,9 +34,8 @@ def command(name: str | None = None, **own_help: str) -> Callable[[Callable[...,
         def guarded(*args: Any, **options: Any) -> None:
             from sublet import console, runner
 
-            for number in runner.STOP_SIGNALS:
-                if signal.getsignal(number) != signal.SIG_IGN:
-                    signal.signal(number, signal.default_int_handler)
+            for number in runner.heeded_signals():
+                signal.signal(number, signal.default_int_handler)
             try:
                 body(*args, **options)
             except Refusal as refusal:

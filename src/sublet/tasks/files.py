@@ -4,10 +4,8 @@ import shlex
 
 from invoke import Context
 
-from sublet.tasks.base import command
+from sublet.tasks.base import Text, command
 from sublet_node.findings import Refusal
-
-Text = str | None
 
 
 @command("command", smoke="The smoke run's command.")

@@ -8,9 +8,7 @@ from invoke import Collection, Context
 
 from sublet.steps import PREPARE, STEPS
 from sublet.tasks import files, using
-from sublet.tasks.base import command
-
-Text = str | None
+from sublet.tasks.base import Text, command
 
 
 def _show_served(served: dict[str, Any], json: bool) -> None:

@@ -6,11 +6,10 @@ from typing import Any
 
 from invoke import Context
 
-from sublet.tasks.base import command
+from sublet.tasks.base import Text, command
 from sublet_node import layout
 from sublet_node.findings import refusal
 
-Text = str | None
 LOGS = ("serve", "smoke", "ray")
 
 
