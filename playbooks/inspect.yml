@@ -2,6 +2,8 @@
 - name: Read each node's state
   hosts: all
   become: true
+  # Modules unpack themselves into a temporary folder, and the disk may be full.
+  environment: {TMPDIR: /run}
   tasks:
     - name: Inspect the node
       ansible.builtin.import_role: {name: sublet, tasks_from: inspect.yml}

@@ -3,6 +3,8 @@
 - name: Bring the residents back
   hosts: all
   become: true
+  # Modules unpack themselves into a temporary folder, and the disk may be full.
+  environment: {TMPDIR: /run}
   tasks:
     - name: Stop ours and restore the residents
       ansible.builtin.import_role: {name: lease, tasks_from: restore.yml}

@@ -3,15 +3,22 @@
 - name: Give the nodes back
   hosts: all
   become: true
+  # Modules unpack themselves into a temporary folder, and the disk may be full.
+  environment: {TMPDIR: /run}
   tasks:
     - name: Stop ours and restore the residents
       ansible.builtin.import_role: {name: lease, tasks_from: restore.yml}
+      vars:
+        __lease_ending: true
 
     - name: Collect the logs, undo the rest and release the node
       ansible.builtin.import_role: {name: lease, tasks_from: release.yml}
 
     - name: Keep the weights
       ansible.builtin.import_role: {name: checkpoint, tasks_from: revert.yml}
+
+    - name: Audit
+      ansible.builtin.import_role: {name: lease, tasks_from: audit.yml}
 
     - name: Report
       ansible.builtin.import_role: {name: lease, tasks_from: verdict.yml}

@@ -17,7 +17,7 @@ from ansible.plugins.action import ActionBase
 HOME = Path(__file__).resolve().parents[2]
 sys.path.append(str(HOME / "plugins" / "module_utils"))
 
-from sublet_node import layout, residents  # noqa: E402
+from sublet_node import durations, layout, lease, residents  # noqa: E402
 from sublet_node.findings import WAIVABLE, Finding, Refusal  # noqa: E402
 
 SPEC = yaml.safe_load((HOME / "roles/sublet/meta/argument_specs.yml").read_text())["argument_specs"]["host"]
@@ -40,6 +40,14 @@ def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
         yield "sublet_fabric_interface is not set; `ip -br address` on the node lists its interfaces"
     if not 1024 <= host["ray_port"] <= 64000:
         yield f"sublet_ray_port must be from 1024 to 64000, not {host['ray_port']}"
+    for name, least in (("fuse", lease.SHORTEST_RENEWAL), ("grace", 1)):
+        try:
+            if durations.seconds(host[name]) < least:
+                yield f"sublet_{name} must be at least {least}s, not {host[name]}"
+        except ValueError as error:
+            yield f"sublet_{name}: {error}"
+    if not isinstance(host["notify"], str | list | None):
+        yield f"sublet_notify is a shell line or an argument list, not {host['notify']!r}"
     for name in set(host["waive"]) - set(WAIVABLE):
         yield f"sublet_waive: {name} is not one of {', '.join(WAIVABLE)}"
     for name, value in host["env"].items():
@@ -65,6 +73,7 @@ class ActionModule(ActionBase):
         places = {name.lower(): value for name, value in vars(layout).items() if name.isupper()}
         return {
             **host,
+            **{name: durations.seconds(host[name]) for name in ("fuse", "grace")},
             "head": heads[0],
             "is_head": task_vars["inventory_hostname"] in heads,
             "layout": places,

@@ -1,5 +1,6 @@
-"""Builds the node's own command on the controller, and says where it is."""
+"""Builds the node's own command on the controller."""
 
+import base64
 from typing import Any
 
 from sublet import node_command
@@ -10,4 +11,4 @@ class ActionModule(ControllerAction):
     _requires_connection = False
 
     def act(self, task_vars: Any) -> dict[str, Any]:
-        return {"path": str(node_command.build())}
+        return {"content": base64.b64encode(node_command.build()).decode()}

@@ -24,7 +24,10 @@ def _packed_tail(path: Path) -> str:
 
 def job(loan: dict[str, Any], dry_run: bool) -> dict[str, Any]:
     found = {path.name: path for path in (*Path(layout.LOGS, loan["id"]).glob("*"), *Path(layout.RUN).glob("*.sh"))}
-    found.update({f"backups/{path.name}": path for path in Path(loan["backups"]).glob("*")})
+    closed = Path(layout.LEDGER, loan["id"], "backups")  # The timer may have ended the loan meanwhile.
+    found.update(
+        {f"backups/{path.name}": path for path in (closed if closed.exists() else Path(loan["backups"])).glob("*")}
+    )
     return {"packed": {name: _packed_tail(path) for name, path in found.items() if path.is_file()}}
 
 

@@ -18,11 +18,13 @@ def job(declared: list[dict[str, Any]], loan: Any, reported: list[str], dry_run:
         Finding(
             "resident-unhealthy",
             f"{each['name']} is not healthy: {each['problem']}",
-            f"Read journalctl -u {each['unit']} on the node.",
+            f"Read {residents.logs_of(resident)} on the node.",
         ).to_json()
-        for each in found
-        if each["problem"] and each["unit"] not in excused
+        for resident, each in zip(declared, found)
+        if each["problem"] and not {each["unit"], each["name"]} & excused
     ]
+    unwell_before = {each["name"] for each in (loan or {}).get("baseline", {}).get("residents", []) if each["problem"]}
+    found = [{**each, "unhealthy_before": each["name"] in unwell_before} for each in found]
     return {"residents": found, "problems": problems}
 
 

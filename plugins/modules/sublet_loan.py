@@ -1,26 +1,44 @@
-"""Opens the ledger of a loan, with the starting state of the node."""
+"""Opens the ledger of a loan, with the starting state of the node, and arms its timer."""
 
 from __future__ import annotations
 
+import base64
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import ledger, shm, system
+from ansible.module_utils.sublet_node import lease, ledger, shm, survey, system, timer
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(loan: dict[str, Any], seconds: int | None, health: list[Any], dry_run: bool) -> dict[str, Any]:
-    held = ledger.read()
-    if dry_run or (held and held.loan["id"] == loan["id"]):
-        return {"changed": held is None}
+def job(
+    loan: dict[str, Any],
+    seconds: int | None,
+    floating: bool,
+    host: dict[str, Any],
+    health: list[Any],
+    command: str,
+    units: dict[str, str],
+    dry_run: bool,
+) -> dict[str, Any]:
+    def arm() -> bool:
+        return bool(timer.arm(base64.b64decode(command), units["service"], units["timer"], dry_run))
+
+    if dry_run:
+        return {"changed": ledger.read() is None or arm()}
+    system.outlive_terminal()
     baseline = {"residents": health, "shm_size": system.space(shm.PATH)[0]}
-    return {"changed": ledger.take(loan, seconds, baseline)}
+    loan = {**loan, "baseline": baseline, "notify": host["notify"]}
+    return {"changed": lease.take(loan, seconds, floating, lambda: survey.take(host["residents"]), arm)}
 
 
 if __name__ == "__main__":
     arguments = {
         "loan": {"type": "dict", "required": True},
         "seconds": {"type": "int"},
+        "floating": {"type": "bool", "default": False},
+        "host": {"type": "dict", "required": True},
         "health": {"type": "list", "required": True},
+        "command": {"type": "str", "required": True},
+        "units": {"type": "dict", "required": True},
     }
     serve(AnsibleModule(arguments, supports_check_mode=True), job)

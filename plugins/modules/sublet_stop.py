@@ -5,18 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import ledger, residents
+from ansible.module_utils.sublet_node import ledger, quiet
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(entries: list[dict[str, Any]], dry_run: bool) -> dict[str, Any]:
-    units = [entry["name"] for entry in entries if entry["kind"] == "unit"]
-    if not dry_run:
+def job(entries: list[Any], drop_ins: list[Any], stops: list[Any], dry_run: bool) -> dict[str, Any]:
+    changed = quiet.has_work(drop_ins, stops)
+    if changed and not dry_run:
         with ledger.covering(entries):
-            residents.stop(units)
-    return {"changed": bool(units), "diff": {"before": "".join(f"{unit}\n" for unit in units), "after": ""}}
+            quiet.carry_out(drop_ins, stops)
+    return {"changed": changed, "diff": {"before": "".join(f"{each['name']}\n" for each in stops), "after": ""}}
 
 
 if __name__ == "__main__":
-    arguments = {"entries": {"type": "list", "required": True, "elements": "dict"}}
+    arguments = {
+        name: {"type": "list", "required": True, "elements": "dict"} for name in ("entries", "drop_ins", "stops")
+    }
     serve(AnsibleModule(arguments, supports_check_mode=True), job)

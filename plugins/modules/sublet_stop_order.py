@@ -1,17 +1,25 @@
-"""Lists the running residents in the order to stop them, with the entries that bring them back."""
+"""Works out how to stop the residents and hold them down, with the entries that bring them back."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import residents
+from ansible.module_utils.sublet_node import quiet
+from ansible.module_utils.sublet_node.findings import Refusal
 from ansible.module_utils.sublet_node.module import serve
 
 
 def job(declared: list[dict[str, Any]], only_ray: bool, dry_run: bool) -> dict[str, Any]:
-    order = residents.stop_order(declared, only_ray)
-    return {"units": [each["unit"] for each in order], "entries": residents.undo_entries(order)}
+    plan = quiet.plan(declared, only_ray)
+    if plan.findings:
+        raise Refusal(*plan.findings)
+    return {
+        "units": [each["name"] for each in plan.stops],
+        "entries": plan.entries,
+        "drop_ins": plan.drop_ins,
+        "stops": plan.stops,
+    }
 
 
 if __name__ == "__main__":

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import signal
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import ledger, undo
+from ansible.module_utils.sublet_node import ledger, system, undo
 from ansible.module_utils.sublet_node.findings import Refusal
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(phases: list[str], step: str | None, loan: str | None, carry_on: bool, dry_run: bool) -> dict[str, Any]:
+def job(
+    phases: list[str], step: list[str] | None, loan: str | None, ending: bool, carry_on: bool, dry_run: bool
+) -> dict[str, Any]:
     """With `carry_on` findings are returned and do not fail the task, so that a teardown goes on."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    outcome = undo.undo(phases, step, loan or None, dry_run=dry_run)
+    system.outlive_terminal()
+    outcome = undo.undo(phases, step, loan or None, ending=ending, dry_run=dry_run)
     if outcome.findings and not carry_on:
         raise Refusal(*outcome.findings)
     names = {
@@ -22,11 +23,11 @@ def job(phases: list[str], step: str | None, loan: str | None, carry_on: bool, d
         "before": "".join(f"{e['phase']}: {e['kind']} {e['name']}\n" for e in outcome.handled),
     }
     return {
-        "changed": outcome.released or any(entry["kind"] != "check" for entry in outcome.handled),
+        "changed": outcome.released or any(entry["kind"] not in ("check", "watch") for entry in outcome.handled),
         "diff": names,
         "loan": outcome.loan,
         "released": outcome.released,
-        "reported": [entry["name"] for entry in outcome.handled if entry["status"] != "done"],
+        "reported": [e.get("resident", e["name"]) for e in outcome.handled if e["status"] != "done"],
         "problems": [finding.to_json() for finding in outcome.findings],
     }
 
@@ -39,7 +40,8 @@ if __name__ == "__main__":
             "choices": ledger.PHASES,
             "default": list(ledger.PHASES),
         },
-        "step": {"type": "str"},
+        "step": {"type": "list", "elements": "str"},
+        "ending": {"type": "bool", "default": False},
         "loan": {"type": "str"},
         "carry_on": {"type": "bool", "default": False},
     }

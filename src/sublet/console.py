@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from typing import Any
 
 from rich.console import Console
@@ -36,10 +35,6 @@ def show(data: Any, lines: Sequence[str], as_json: bool) -> None:
         show_json(data)
     elif lines:
         print("\n".join(lines), flush=True)
-
-
-def clock(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp).astimezone().strftime("%a %Y-%m-%d %H:%M:%S %Z")
 
 
 def timed(number: str, name: str, outcome: str, started: float) -> None:

@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sublet import checkpoint, engine, environment
+from sublet import checkpoint, engine, environment, lease
 from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.trial import Trial
-from sublet_node import client, files
+from sublet_node import client, durations, files, layout, ledger
 from sublet_node.findings import Finding, Refusal, refusal
 
 
@@ -46,11 +46,8 @@ def new_loan_id(trial_name: str) -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{label}-{secrets.token_hex(2)}"
 
 
-def lease_seconds(text: str) -> int | None:
-    try:
-        return trials.lease_seconds(text)
-    except ValueError as error:
-        raise refusal("bad-argument", f"The lease {error}", "Give a duration, or none.") from error
+def operator() -> str:
+    return f"{getpass.getuser()}@{socket.gethostname()}"
 
 
 def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
@@ -61,7 +58,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
 
     findings = [*fleet.shape_findings(trial), *fleet.machine_findings(), *_key_findings(trial)]
     if request.borrowing:
-        findings += fleet.loan_findings(path.stem, serve["endpoint"]["settings"])
+        findings += fleet.loan_findings(path.stem)
     missing = _missing_steps(fleet, request.needs, runtime_key, checkpoint_key)
     if not request.check_mode:
         findings += missing
@@ -78,6 +75,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     ray_ports = environment.ray_ports(node.host["ray_port"])
     smoke = trial.smoke and _server(trial, smoke=True)
     runs = [serve, *([smoke] if smoke else [])]
+    term = request.lease or trial.lease
     known = (each.facts["checkpoints"].get(checkpoint_key) for each in fleet)
     return {
         "name": path.stem,
@@ -86,7 +84,8 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "unverified": "; ".join(dict.fromkeys(each.message for each in missing)),
         "waive": [*trial.waive, *node.host["waive"]],
         "loan": _loan(path, fleet, request),
-        "lease_seconds": lease_seconds(request.lease or trial.lease),
+        "lease_seconds": lease.seconds_left(term) if request.borrowing and not node.facts["loan"] else None,
+        "lease_is_clock_time": lease.is_clock_time(term),
         "runtime_key": runtime_key,
         "runtime": node.facts["runtimes"].get(runtime_key),
         "checkpoint_key": checkpoint_key,
@@ -107,11 +106,18 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             }
             for each in fleet
         },
+        "peers": {
+            f"Ray on {each.name}": {"unit": layout.RAY_UNIT}
+            if each is node
+            else {"tcp": f"{each.facts['address']}:{ray_ports['node-manager-port']}"}
+            for each in fleet
+        },
         "node_local_variables": sorted({engine.API_KEY_VARIABLE}.union(*map(environment_of, fleet))),
         "patches": [engine.PATCHES[patch] for patch in trial.patches],
         "gpu_share": max(run["gpu_share"] for run in runs),
         "server_running": fleet.server_running,
-        "start_seconds": trials.seconds(trial.start_timeout),
+        "server_is_current": fleet.server_settings == serve["endpoint"]["settings"],
+        "start_seconds": durations.seconds(trial.start_timeout),
         "serve": serve,
         "smoke": smoke,
         "engine": {
@@ -157,18 +163,22 @@ def _loan(path: Path, fleet: Fleet, request: Request) -> dict[str, Any]:
     loan_id = request.loan or (fleet.loan or {}).get("id") or new_loan_id(path.stem)
     if not re.fullmatch(r"\d[\w.-]*", loan_id, re.ASCII):
         raise refusal("bad-argument", f"{loan_id!r} is not a loan id", "Leave `loan` unset.")
-    operator = f"{getpass.getuser()}@{socket.gethostname()}"
-    return {"id": loan_id, "trial": path.stem, "trial_file": str(path), "operator": operator}
+    return {"id": loan_id, "trial": path.stem, "trial_file": str(path), "operator": operator()}
 
 
 def _missing_steps(fleet: Fleet, needs: list[str], runtime_key: str, checkpoint_key: str) -> list[Finding]:
     def recorded(step: str, node: Node) -> bool:
         return step in (node.facts["loan"] or {}).get("steps", [])
 
+    def leased(node: Node) -> bool:
+        """A loan of an earlier format needs this release's command on the node, which that step installs."""
+        current = (node.facts["loan"] or {}).get("format") == ledger.FORMAT
+        return current and recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"])
+
     has_run: dict[str, Callable[[Node], bool]] = {
         "runtime": lambda node: runtime_key in node.facts["runtimes"],
         "stage": lambda node: checkpoint_key in node.facts["checkpoints"] or not node.host["gpus"],
-        "lease": lambda node: recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"]),
+        "lease": leased,
         "ray": lambda node: node.facts["ray"] == "active",
         "fabric": lambda node: recorded("fabric", node) or not node.host["is_head"],
     }

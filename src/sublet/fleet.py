@@ -7,7 +7,7 @@ from typing import Any
 from sublet import engine
 from sublet.runtime.lock import PLATFORMS
 from sublet.trial import Trial
-from sublet_node import system
+from sublet_node import lease, system
 from sublet_node.findings import Finding
 
 
@@ -38,6 +38,12 @@ class Fleet:
     def server_running(self) -> bool:
         return any(node.facts["server"] in system.RUNNING for node in self)
 
+    @property
+    def server_settings(self) -> str | None:
+        """The fingerprint of the running server's settings."""
+        served = self.head and self.head.facts["endpoint"]
+        return served["settings"] if served and self.server_running else None
+
     def shape_findings(self, trial: Trial) -> Iterator[Finding]:
         """From the inventory and the trial alone."""
         if self.absent or not self.head:
@@ -64,14 +70,8 @@ class Fleet:
                 message = f"Another node has the same fabric address, {node.facts['address']}"
                 yield Finding("fabric-interface", message, "Correct sublet_fabric_interface.", node.name)
 
-    def loan_findings(self, name: str, settings: str) -> Iterator[Finding]:
-        """`settings` is the fingerprint of the server that this trial would run."""
+    def loan_findings(self, trial_name: str) -> Iterator[Finding]:
         for node in self:
-            loan, served = node.facts["loan"], node.facts["endpoint"]
-            if loan and (loan["trial"] != name or loan["id"] != (self.loan or {})["id"]):
-                message = f"{loan['operator']} holds this node for trial {loan['trial']} (loan {loan['id']})"
-                yield Finding("loan-held", message, "Wait, or end that loan with invoke trial.teardown.", node.name)
-            elif served and node.facts["server"] in system.RUNNING and served["settings"] != settings:
-                message = "The server is running with other settings than the trial has now"
-                fix = "Run invoke trial.stop, which keeps the loan, and then this command again."
-                yield Finding("loan-held", message, fix, node.name)
+            loan = node.facts["loan"]
+            if loan and (loan["trial"] != trial_name or loan["id"] != (self.loan or {})["id"]):
+                yield lease.held_by_another(loan, node.name)

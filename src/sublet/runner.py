@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -63,7 +64,14 @@ def find_inventory(given: str | None) -> Path:
     return path.resolve()
 
 
-def play(names: Sequence[str], inventory: Path, listener: Listener, check: bool = False, **variables: Any) -> Run:
+def play(
+    names: Sequence[str],
+    inventory: Path,
+    listener: Listener,
+    check: bool = False,
+    cancelled: Callable[[], bool] = lambda: False,
+    **variables: Any,
+) -> Run:
     """Runs playbooks until one fails, in one process: Ansible takes seconds to start and to pack its modules.
 
     Raises KeyboardInterrupt if asked to stop, once Ansible and its workers have.
@@ -89,7 +97,7 @@ def play(names: Sequence[str], inventory: Path, listener: Listener, check: bool 
             quiet=True,
             settings={"pexpect_timeout": 0.2},
             event_handler=events.handle,
-            cancel_callback=lambda: events.stopped and events.pid is None,
+            cancel_callback=lambda: events.must_be_killed(cancelled()),
         )
         _keep_token_out_of_artifacts(runner.config.env, scratch)
         runner.run()
@@ -128,9 +136,14 @@ def _keep_token_out_of_artifacts(environment: dict[str, str], scratch: str) -> N
 def _write_variables(folder: str, variables: dict[str, Any]) -> Path:
     """Text is marked unsafe, or Ansible would evaluate a prompt or a path that holds {{ braces }}."""
     path = Path(folder, "variables.json")
-    marked = {name: {"__ansible_unsafe": each} if isinstance(each, str) else each for name, each in variables.items()}
-    path.write_text(json.dumps(marked))
+    path.write_text(json.dumps(_marked(variables)))
     return path
+
+
+def _marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _marked(each) for name, each in value.items()}
+    return {"__ansible_unsafe": value} if isinstance(value, str) else value
 
 
 class _Events:
@@ -146,6 +159,11 @@ class _Events:
         if self.pid:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGTERM)
+
+    def must_be_killed(self, cancelled: bool) -> bool:
+        if cancelled and not self.stopped:
+            self.stop()
+        return self.stopped and self.pid is None
 
     def handle(self, event: dict[str, Any]) -> bool:
         kind, data = event.get("event"), event.get("event_data", {})
@@ -205,7 +223,8 @@ def heeded_signals() -> list[signal.Signals]:
 
 @contextmanager
 def _stoppable(events: _Events) -> Iterator[None]:
-    previous = {number: signal.signal(number, events.stop) for number in heeded_signals()}
+    heeded = heeded_signals() if threading.current_thread() is threading.main_thread() else []
+    previous = {number: signal.signal(number, events.stop) for number in heeded}
     try:
         yield
     finally:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sublet import console, context, lab, runner
+from sublet import console, lab, lease, runner
 from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.steps import STEPS
@@ -81,10 +81,10 @@ def fleet_of(run: runner.Run) -> Fleet:
     return Fleet({name: Node(name, host, facts.get(name, {})) for name, host in run.of("sublet_host").items()})
 
 
-def checked_trial(given: str | None, lease: str | None = None) -> str:
+def checked_trial(given: str | None, term: str | None = None) -> str:
     """Bad input is refused before a node is touched, or the lab started."""
-    if lease is not None:
-        context.lease_seconds(lease)
+    if term is not None:
+        lease.seconds_left(term)
     if given is None:
         return ""
     path = trials.find(given)

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from sublet import console, loan, runner
+from sublet import runner, teardown
+from sublet_node import lease, system
 
-LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events")
+MOST_EVENTS = 8
+LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events", "fuse", "trouble")
 
 
 def summarise(run: runner.Run) -> dict[str, Any]:
@@ -44,10 +46,6 @@ def endpoint_line(found: dict[str, Any]) -> str:
     return "Endpoint: {model} at {host}:{port} on {head}".format(head=found["head"], **found["endpoint"])
 
 
-def lease_text(deadline: float | None) -> str:
-    return f"until {console.clock(deadline)}" if deadline else "until teardown"
-
-
 def describe(status: dict[str, Any]) -> list[str]:
     lines = [f"State: {status['state']}" + (f" (trial {status['trial']})" if status["trial"] else "")]
     if status["endpoint"]:
@@ -56,11 +54,18 @@ def describe(status: dict[str, Any]) -> list[str]:
         lines.append(f"Server: {status['server']['problem'] or 'starting'}")
     for name, node in status["nodes"].items():
         if held := node["loan"]:
-            lines.append(f"{name}: on loan to {held['operator']} {lease_text(held['deadline'])}; Ray {node['ray']}")
-        elif past := node["last_loan"]:
-            ended = past["events"][-1]
-            lines.append(f"{name}: not on loan; {ended['event']} at {console.clock(ended['at'])}")
+            fuse = " unless bringup renews it" if held["fuse"] else ""
+            lines.append(
+                f"{name}: on loan to {held['operator']} {lease.until(held['deadline'])}{fuse}; Ray {node['ray']}"
+            )
+            if (trouble := held["trouble"]) and not held["ending"]:
+                lines.append(f"  gives itself back at {system.clock(trouble['until'])}, because {trouble['what']}")
         else:
-            lines.append(f"{name}: not on loan")
-        lines += [f"  {loan.resident_line(resident)}" for resident in node["residents"]]
+            lines.append(
+                f"{name}: not on loan"
+                + (f"; last lent to {node['last_loan']['operator']}" if node["last_loan"] else "")
+            )
+        events = (node["loan"] or node["last_loan"] or {}).get("events", [])[-MOST_EVENTS:]
+        lines += [f"  {system.clock(each['at'])}  {each['event']}" for each in events]
+        lines += [f"  {teardown.resident_line(resident)}" for resident in node["residents"]]
     return lines

@@ -24,28 +24,12 @@ from pydantic import (
     model_validator,
 )
 
-from sublet import engine, paths
+from sublet import engine, lease, paths
+from sublet_node.durations import seconds
 from sublet_node.findings import WAIVABLE, Finding, Refusal, refusal
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _NUMERIC_FLAGS = (*engine.GPU_COUNT_FLAGS, "port", "gpu-memory-utilization")
-_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-
-
-def seconds(text: Any) -> int:
-    """A duration such as 90m or 1h30m."""
-    compact = str(text).replace(" ", "").lower()
-    if not re.fullmatch(r"(\d+(\.\d+)?[dhms])+", compact):
-        raise ValueError(f"{text!r} is not a duration; write one like 90m, 1h30m or 2d")
-    total = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(r"([\d.]+)([dhms])", compact))
-    if not 1 <= total <= 366 * 86400:
-        raise ValueError(f"{text!r} is not between a second and a year")
-    return round(total)
-
-
-def lease_seconds(text: Any) -> int | None:
-    """None serves until teardown."""
-    return None if str(text).lower() == "none" else seconds(text)
 
 
 def _release(value: Any) -> Any:
@@ -68,7 +52,11 @@ def _duration(value: Any) -> str:
 def _lease(value: Any) -> str:
     if value is None:
         raise ValueError("give a duration such as 24h, or none to serve until teardown")
-    lease_seconds(value)
+    if type(value) is int and 60 <= value < 24 * 60:  # YAML reads 18:30 in base 60.
+        raise ValueError(
+            f'write a duration like "{value}m", or a clock time in quotes, like "{value // 60}:{value % 60:02}"'
+        )
+    lease.parse(value)
     return str(value)
 
 

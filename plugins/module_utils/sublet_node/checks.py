@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import socket
 import time
+from contextlib import suppress
 from typing import Any
 
-from . import client, gpus, system
+from . import client, containers, gpus, system
 
 Check = dict[str, Any]
 
@@ -20,14 +21,19 @@ def _connect(target: str | int) -> None:
 
 
 def _verify(check: Check) -> None:
-    if check.get("unit") and (state := system.unit(check["unit"])["ActiveState"]) != "active":
+    user = check.get("user")
+    if check.get("unit") and (state := system.unit(check["unit"], user=user)["ActiveState"]) != "active":
         raise OSError(f"{check['unit']} is {state}")
+    if check.get("container"):
+        containers.verify(check["engine"], user, check["container"])
+    if check.get("running") and system.run_as(user, system.shell(check["running"])).returncode:
+        raise OSError("it is not running")
     if check.get("http"):
         client.fetch(check["http"], key_file=check.get("api_key_file"))
     if check.get("tcp"):
         _connect(check["tcp"])
     if command := check.get("command"):
-        done = system.run(["sh", "-c", command] if isinstance(command, str) else list(map(str, command)))
+        done = system.run(system.shell(command))
         if done.returncode:
             raise OSError(f"its command failed: {system.complaint(done)}")
     base = check.get("completion")
@@ -37,6 +43,28 @@ def _verify(check: Check) -> None:
         raise OSError(f"something still listens on port {check['port_closed']}")
     if check.get("gpus_free") and (short := gpus.shortage(check["gpus_free"], check["share"])):
         raise OSError(short)
+    if check.get("gpus_held") and (idle := set(check["gpus_held"]) - gpus.held_by(check["group"])):
+        raise OSError(f"no worker of ours is on GPU {min(idle)}")
+
+
+def has_died(check: Check) -> bool:
+    """Whether its unit or container has stopped, so that waiting is no use."""
+    if check.get("unit"):
+        return not system.is_running(check["unit"], check.get("user"))
+    with suppress(OSError):
+        if check.get("container"):
+            found = containers.inspect(check["engine"], check.get("user"), [check["container"]])
+            return not any(each.running for each in found)
+    return False
+
+
+def stops_passing(check: Check, within: float) -> bool:
+    deadline = time.monotonic() + within
+    while not problem(check):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.25)
+    return True
 
 
 def problem(check: Check, within: float = 0) -> str | None:
@@ -46,8 +74,7 @@ def problem(check: Check, within: float = 0) -> str | None:
         try:
             _verify(check)
         except OSError as error:
-            given_up = check.get("unit") and not system.is_running(check["unit"])
-            if given_up or time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or has_died(check):
                 return str(error)
             time.sleep(0.25)
         else:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import signal
 import sys
 
-from . import ledger, undo
+from . import ledger, system, tick, undo
 from .findings import RESIDUE, Refusal
 
 
@@ -17,12 +16,12 @@ def main() -> None:
     parser.add_argument(
         "action",
         choices=["status", "give-back", "tick"],
-        help="show the loan; end it now; or end it only if its lease is over or the node has rebooted",
+        help="show the loan; end it now; or end it only if it is due to end, as the timer does",
     )
     action = parser.parse_args().action
     if os.geteuid():
         sys.exit("Run this as root.")
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    system.outlive_terminal()
     try:
         sys.exit(_run(action))
     except Refusal as refusal:
@@ -30,17 +29,14 @@ def main() -> None:
 
 
 def _run(action: str) -> int:
-    book = ledger.read()
     if action == "status":
+        book = ledger.read()
         print(json.dumps(book and book.summary(), indent=1))
         return 0
-    by = undo.overdue() if action == "tick" else "the node's owner"
-    if book is None or by is None:
+    outcome = tick.tick() if action == "tick" else undo.undo(cause=undo.Cause("the node's owner", "taken-back"))
+    if outcome is None or outcome.loan is None:
         return 0
-    outcome = undo.undo(only_loan=book.loan["id"], by=by)
-    if outcome.loan is None:  # A teardown held the lock, and finished.
-        return 0
-    print(f"Loan {outcome.loan} {'was' if outcome.released else 'is not yet'} given back by {by}.")
+    print(f"Loan {outcome.loan} {'was' if outcome.released else 'is not yet'} {outcome.ending}.")
     for finding in outcome.findings:
         print(finding, file=sys.stderr)
     if any(finding.id != RESIDUE for finding in outcome.findings):

@@ -6,13 +6,11 @@ import grp
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from . import files, layout, ledger, system
+from . import claim, files, layout, ledger, system
+from . import store as stores
 from .findings import Refusal, refusal
-
-STORE_FORMAT = 1
 
 
 def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
@@ -32,24 +30,14 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "user": account
         and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
         "loan": book and book.summary(),
+        "claim": claim.current(),
         "last_loan": closed and closed.summary(),
         "ray": system.unit(layout.RAY_UNIT)["ActiveState"],
         "server": system.unit(layout.SERVER_UNIT)["ActiveState"],
         "endpoint": files.read_json(layout.ENDPOINT),
-        "runtimes": _records(f"{store}/runtimes"),
-        "checkpoints": _records(f"{store}/checkpoints"),
+        "runtimes": stores.records(f"{store}/runtimes"),
+        "checkpoints": stores.records(f"{store}/checkpoints"),
     }
-
-
-def _records(folder: str) -> dict[str, Any]:
-    """What earlier steps left in the store, where it is still there."""
-    records = {}
-    for file in Path(folder).glob("*.json"):
-        with suppress(LookupError, TypeError, ValueError):
-            record = files.read_json(str(file))
-            if record["format"] == STORE_FORMAT and os.path.isdir(record["path"]):
-                records[file.stem] = record
-    return records
 
 
 def _gid(name: str) -> int | None:

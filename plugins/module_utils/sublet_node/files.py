@@ -10,9 +10,12 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+
+Found = tuple[str, os.stat_result]
+Spare = Callable[[os.stat_result], bool]
 
 
 class NotAFile(OSError):
@@ -96,31 +99,61 @@ def replace(
         os.fsync(folder)
 
 
-def remove(path: str) -> bool:
-    """Remove a file, link or tree. False if it was not there."""
+def remove(path: str, spare: Spare = lambda _: False) -> bool:
+    """Remove a file, link or tree, but for what is spared and the folders above that. False if it was not there."""
     try:
         with folder_of(path) as (folder, name):
-            _remove(folder, name, os.fstat(folder).st_dev)
+            _remove(folder, name, os.fstat(folder).st_dev, spare)
     except FileNotFoundError:
         return False
     return True
 
 
-def _remove(folder: int, name: str, device: int) -> None:
+def _remove(folder: int, name: str, device: int, spare: Spare) -> bool:
+    """Whether it is gone."""
     status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    if spare(status):
+        return False
     if not stat.S_ISDIR(status.st_mode):
         os.unlink(name, dir_fd=folder)
-        return
+        return True
     if status.st_dev != device:
         raise PermissionError(f"another filesystem is mounted on {name}")
     inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    emptied = True
     try:
         for child in os.listdir(inner):
             with suppress(FileNotFoundError):
-                _remove(inner, child, device)
+                emptied &= _remove(inner, child, device, spare)
     finally:
         os.close(inner)
-    os.rmdir(name, dir_fd=folder)
+    if emptied:
+        os.rmdir(name, dir_fd=folder)
+    return emptied
+
+
+def walk(path: str, stop_at: Callable[[str, os.stat_result], bool] = lambda *_: False) -> Iterator[Found]:
+    """`path` and all below it on the same filesystem, following no link, and not entering what it stops at."""
+    with suppress(OSError):
+        top = os.lstat(path)
+        waiting = [(path, top)]
+        while waiting:
+            found = waiting.pop()
+            yield found
+            if stat.S_ISDIR(found[1].st_mode) and found[1].st_dev == top.st_dev and not stop_at(*found):
+                with suppress(OSError), os.scandir(found[0]) as children:
+                    for child in children:
+                        with suppress(FileNotFoundError):
+                            waiting.append((child.path, child.stat(follow_symlinks=False)))
+
+
+def topmost(path: str, wanted: Callable[[str, os.stat_result], bool]) -> list[str]:
+    """What is wanted at or below `path`; a folder stands for all that is in it."""
+    return sorted(name for name, status in walk(path, wanted) if wanted(name, status))
+
+
+def size_of(path: str) -> int:
+    return sum({each.st_ino: each.st_size for _, each in walk(path) if stat.S_ISREG(each.st_mode)}.values())
 
 
 def write_json(path: str, data: Any, mode: int) -> None:

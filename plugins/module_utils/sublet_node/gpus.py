@@ -30,6 +30,20 @@ def listing() -> dict[int, dict[str, Any]]:
     }
 
 
+def processes() -> list[dict[str, Any]]:
+    indices = {gpu["uuid"]: index for index, gpu in listing().items()}
+    rows = _query("query-compute-apps", ("gpu_uuid", "pid", "used_gpu_memory", "process_name"))
+    return [
+        {"gpu": indices.get(uuid), "pid": int(pid), "mib": _mib(mib), "name": name}
+        for uuid, pid, mib, name in rows
+        if pid.isdigit()
+    ]
+
+
+def held_by(group: int) -> set[int]:
+    return {each["gpu"] for each in processes() if system.group_of_process(each["pid"]) == group}
+
+
 def shortage(indices: Sequence[int], share: float) -> str | None:
     """Why these GPUs are not ready, if they are not. A desktop's GPU is never empty, so a share is enough."""
     gpus, problems = listing(), []
@@ -38,8 +52,11 @@ def shortage(indices: Sequence[int], share: float) -> str | None:
         if gpu is None:
             problems.append(f"GPU {index} is not listed")
         elif None not in (gpu["total_mib"], gpu["free_mib"]) and gpu["free_mib"] < share * gpu["total_mib"]:
-            apps = _query("query-compute-apps", ("gpu_uuid", "pid", "used_gpu_memory", "process_name"))
-            holders = [f"{name} (pid {pid}, {mib} MiB)" for uuid, pid, mib, name in apps if uuid == gpu["uuid"]]
+            holders = [
+                f"{each['name']} (pid {each['pid']}, {'?' if each['mib'] is None else each['mib']} MiB)"
+                for each in processes()
+                if each["gpu"] == index
+            ]
             problems.append(
                 f"GPU {index} has {gpu['free_mib']} MiB free of the {share * gpu['total_mib']:.0f} needed, "
                 f"held by {', '.join(holders) or 'no listed process'}"

@@ -1,4 +1,4 @@
-"""The five kinds of ledger entry: what each remembers, and how each is undone.
+"""The kinds of ledger entry: what each remembers, and how each is undone.
 
 Every undo can be repeated, and is harmless if the change was recorded but never made.
 """
@@ -11,17 +11,22 @@ import stat
 from collections.abc import Callable
 from typing import Any
 
-from . import checks, files, system
+from . import checks, containers, files, system
 
 Entry = dict[str, Any]
 
 # A resident that takes longer goes on starting while the next ones are started; its check waits for it.
 START_SECONDS = 30
 STOP_SECONDS = 180
+LINGERING = "/var/lib/systemd/linger"
 
 
 class LeftAlone(Exception):
     """Undoing this would mean forcing something, or overwriting another's work."""
+
+
+class Superseded(LeftAlone):
+    """Someone has replaced our change with their own, so nothing of ours is left."""
 
 
 def normalised(entry: Entry) -> Entry:
@@ -31,14 +36,19 @@ def normalised(entry: Entry) -> Entry:
 
 
 def key(entry: Entry) -> tuple[str, str, str]:
-    return entry["phase"], entry["kind"], entry["name"]
+    return entry["phase"], entry["kind"], label(entry)
+
+
+def label(entry: Entry) -> str:
+    """Two users may have units or containers of one name."""
+    return f"{entry['user']}/{entry['name']}" if entry.get("user") else str(entry["name"])
 
 
 def capture(entry: Entry, backups: str, number: int) -> Any:
     """The state to return to."""
     if entry["kind"] == "mount":
         return {"size": system.space(entry["name"])[0]}
-    if entry["kind"] != "path" or not os.path.lexists(entry["name"]):
+    if entry["kind"] != "path" or "owner" in entry or not os.path.lexists(entry["name"]):
         return None
     if not stat.S_ISREG(os.lstat(entry["name"]).st_mode):
         return {"backup": None}  # A folder or a link that we did not make is never removed.
@@ -56,7 +66,7 @@ def undo(entry: Entry, backups: str) -> None:
 def _undo_path(entry: Entry, backups: str) -> None:
     try:
         if not entry["before"]:
-            files.remove(entry["name"])
+            _remove(entry)
         elif entry["before"]["backup"]:
             _restore(entry, f"{backups}/{entry['before']['backup']}")
     except OSError as error:
@@ -67,17 +77,33 @@ def _undo_path(entry: Entry, backups: str) -> None:
         raise
 
 
+def _remove(entry: Entry) -> None:
+    path = entry["name"]
+    if entry.get("if_empty") and os.path.isdir(path) and os.listdir(path):
+        raise Superseded("someone else has put files in it")
+    if "owner" not in entry:
+        files.remove(path)
+        return
+    # The folder itself is root's between its making and its handing over.
+    top = os.lstat(path).st_ino if os.path.lexists(path) else None
+    files.remove(path, spare=lambda status: status.st_uid != entry["owner"] and status.st_ino != top)
+    if os.path.lexists(path):
+        raise LeftAlone("it holds files of another owner")
+
+
 def _restore(entry: Entry, backup: str) -> None:
     path, before = entry["name"], entry["before"]
     try:
         content, attributes = files.read(path)
         found = files.sha256(content)
     except FileNotFoundError:
-        found, attributes = None, {}
+        content, found, attributes = b"", None, {}
     if (found, attributes) == (before["sha256"], before["attributes"]):
         return
     if "sha256" in entry and found not in (entry["sha256"], before["sha256"]):
-        raise LeftAlone(f"someone else has changed it; the original is backups/{before['backup']}")
+        ours_is_gone = "mark" in entry and entry["mark"].encode() not in content
+        verdict = Superseded if ours_is_gone else LeftAlone
+        raise verdict(f"someone else has changed it; the original is backups/{before['backup']}")
     if not os.path.isdir(os.path.dirname(path)):
         return
     original, _ = files.read(files.resolved(backup))
@@ -87,21 +113,35 @@ def _restore(entry: Entry, backup: str) -> None:
 
 
 def _undo_unit(entry: Entry, _backups: str) -> None:
-    name = entry["name"]
-    state = system.unit(name)
+    name, user = entry["name"], entry.get("user")
+    if user:
+        _wake_manager_of(user)
+    state = system.unit(name, user=user)
     if entry["state"] == "stopped":
         if state["ActiveState"] != "inactive":
-            done = system.run(["systemctl", "stop", "--", name], STOP_SECONDS)
-            system.run(["systemctl", "reset-failed", "--", name])
-            if system.unit(name)["ActiveState"] != "inactive":
+            done = system.systemctl("stop", "--", name, user=user, timeout=STOP_SECONDS)
+            system.systemctl("reset-failed", "--", name, user=user)
+            if system.unit(name, user=user)["ActiveState"] != "inactive":
                 raise OSError(system.complaint(done))
     elif state["LoadState"] in ("not-found", "masked"):
         raise LeftAlone(f"the unit is now {state['LoadState']}")
     elif state["ActiveState"] != "active":
-        system.run(["systemctl", "reset-failed", "--", name])
-        done = system.run(["systemctl", "start", "--", name], START_SECONDS)
+        system.systemctl("reset-failed", "--", name, user=user)
+        options = ["--no-block"] if entry.get("job") else []
+        done = system.systemctl("start", *options, "--", name, user=user, timeout=START_SECONDS)
         if done.returncode not in (0, system.TIMED_OUT):
             raise OSError(system.complaint(done))
+
+
+def _wake_manager_of(user: str) -> None:
+    account = system.account(user)
+    if account is None:
+        raise LeftAlone(f"there is no longer a user {user}")
+    manager = f"user@{account.pw_uid}.service"
+    if system.unit(manager)["ActiveState"] != "active":
+        if not os.path.exists(f"{LINGERING}/{user}"):
+            raise Superseded(f"{user} has logged out, which ends their units")
+        system.systemctl("start", manager, timeout=START_SECONDS)
 
 
 def _undo_mount(entry: Entry, _backups: str) -> None:
@@ -119,8 +159,23 @@ def _undo_mount(entry: Entry, _backups: str) -> None:
 
 
 def _undo_command(entry: Entry, _backups: str) -> None:
-    if (done := system.run(entry["argv"], STOP_SECONDS)).returncode not in entry.get("succeeds_with", [0]):
+    if "unless" in entry and not checks.problem(entry["unless"]):
+        return
+    if entry.get("launches"):
+        system.launch(entry.get("user"), entry["argv"], START_SECONDS)
+        return
+    done = system.run_as(entry.get("user"), entry["argv"], STOP_SECONDS)
+    if done.returncode not in entry.get("succeeds_with", [0]):
         raise OSError(system.complaint(done))
+
+
+def _undo_container(entry: Entry, _backups: str) -> None:
+    engine, user = entry["engine"], entry.get("user")
+    found = containers.inspect(engine, user, [entry["name"]])
+    if not found:
+        raise LeftAlone("the container has been removed")
+    if not found[0].running:
+        system.launch(user, [engine, "start", "--", entry["name"]], START_SECONDS)
 
 
 def _undo_check(entry: Entry, _backups: str) -> None:
@@ -133,5 +188,7 @@ _UNDO: dict[str, Callable[[Entry, str], None]] = {
     "unit": _undo_unit,
     "mount": _undo_mount,
     "command": _undo_command,
+    "container": _undo_container,
     "check": _undo_check,
+    "watch": lambda *_: None,  # The timer heeds it for as long as it is open.
 }

@@ -19,6 +19,15 @@ ENDPOINT = f"{RUN}/endpoint.json"
 API_KEY = f"{RUN}/api-key"
 RAY_TOKEN = f"{RUN}/ray-token"
 
+# A second copy of the ledger, for when the disk is full or the first is damaged.
+LEDGER_COPY = "/run/sublet-ledger.json"
+
+# Units and drop-ins under /run are gone after a reboot. The timer is under /etc, since it must then end the loan.
+VOLATILE_UNITS = "/run/systemd"
+LASTING_UNITS = "/etc/systemd/system"
+DROP_IN = "90-sublet-quiet"
+
+TIMER_UNIT = "sublet-lease.timer"
 RAY_UNIT = "sublet-ray.service"
 SERVER_UNIT = "sublet-server.service"
 

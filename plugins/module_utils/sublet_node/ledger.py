@@ -1,10 +1,10 @@
 """The node's own record of a loan: every change outside the store, and how to undo it.
 
-    ledger/open/ledger.json   the loan under way; replaced whole, so it is never half written
-    ledger/open/backups/      files as they were found
-    ledger/LOAN/              the same folder, renamed when that loan ended
+    ledger/open/       the loan under way
+    ledger/closing/    the same folder, once only the timer is left to remove
+    ledger/LOAN/       and once that is gone too
 
-docs/ledger.md describes the format.
+docs/ledger.md describes what is in it.
 """
 
 from __future__ import annotations
@@ -13,15 +13,17 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from . import files, kinds, layout, system
+from . import files, kinds, layout, ledger_file, salvage, system
 from .findings import refusal
 
-FORMAT = 1
-PHASES = ("stop", "files", "residents", "cleanup", "release")
+FORMAT, PHASES = ledger_file.FORMAT, ledger_file.PHASES
+
+# Freed as the node is given back: restoring a file and removing a user need room, even on a full disk.
+RESERVE_BYTES = 8 << 20
 
 
 class Ledger:
@@ -29,24 +31,56 @@ class Ledger:
         self.folder, self.data = folder, data
         self.loan: dict[str, Any] = data["loan"]
         self.entries: list[kinds.Entry] = data["entries"]
-        self.backups = f"{folder}/backups"
+        self.events: list[dict[str, Any]] = data["events"]
+        self.needs_mending = False
+
+    @property
+    def backups(self) -> str:
+        return f"{self.folder}/backups"
 
     def pending(self) -> list[kinds.Entry]:
         return [entry for entry in self.entries if entry["status"] == "open"]
 
     def save(self) -> None:
-        files.write_json(f"{self.folder}/ledger.json", self.data, 0o600)
+        """Durable on return, as it must be before a change is made."""
+        self.data["serial"] += 1
+        self._write()
+        self._copy()
 
-    def note(self, event: str) -> None:
-        self.data["events"].append({"at": round(time.time()), "event": event})
+    def save_progress(self) -> None:
+        """A full disk must not keep the residents down. At worst an entry is undone twice."""
+        try:
+            self.save()
+        except OSError:
+            self._copy()
+
+    def _write(self) -> None:
+        files.replace(files.resolved(f"{self.folder}/ledger.json"), ledger_file.encode(self.data), 0o600)
+
+    def _copy(self) -> None:
+        if self.data["format"] == 1:  # The node's own command may be one that knows of no copy.
+            return
+        path = files.resolved(layout.LEDGER_COPY)
+        try:
+            files.replace(path, ledger_file.encode(self.data), 0o600)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(path)
+
+    def note(self, event: str, kind: str | None = None) -> None:
+        """An event with a kind is one that the owner is told of."""
+        self.events.append({"at": round(time.time()), "event": event, **({"kind": kind} if kind else {})})
+
+    def note_once(self, event: str, kind: str | None = None) -> None:
+        if all(each["event"] != event for each in self.events):
+            self.note(event, kind)
 
     def refuse_if_ending(self) -> None:
-        if ending := self.loan.get("ending"):
+        if ending := self.loan.get("ending") or (self.loan.get("damage") and "given back, as its ledger is damaged"):
             raise refusal("loan-held", f"This loan is being {ending}", "Run invoke trial.teardown to finish.")
 
-    def record(self, step: str, wanted: Sequence[kinds.Entry], dry_run: bool = False) -> bool:
-        """Durable on return. Recording a thing again keeps the state in which it was first found."""
-        self.refuse_if_ending()
+    def add(self, step: str, wanted: Sequence[kinds.Entry], dry_run: bool = False) -> bool:
+        """Adding a thing again keeps the state in which it was first found."""
         changed = False
         for entry in map(kinds.normalised, wanted):
             if entry.get("phase") not in PHASES:
@@ -62,54 +96,105 @@ class Ledger:
             if known:
                 known.update(entry)
             else:
-                before = kinds.capture(entry, self.backups, len(self.entries))
-                self.entries.append({**entry, "step": step, "before": before, "status": "open"})
+                number = len(self.entries)
+                before = kinds.capture(entry, self.backups, number)
+                self.entries.append({**entry, "number": number, "step": step, "before": before, "status": "open"})
+        return changed
+
+    def record(self, step: str, wanted: Sequence[kinds.Entry], dry_run: bool = False) -> bool:
+        """Durable on return."""
+        self.refuse_if_ending()
+        changed = self.add(step, wanted, dry_run)
         if changed and not dry_run:
             self.save()
         return changed
 
+    def free_reserve(self) -> None:
+        with suppress(OSError):
+            os.unlink(f"{self.folder}/reserve")
+
+    def move(self, name: str) -> None:
+        os.rename(self.folder, f"{layout.LEDGER}/{name}")
+        self.folder = f"{layout.LEDGER}/{name}"
+        files.sync_folder(layout.LEDGER)
+
     def close(self) -> None:
-        parent = os.path.dirname(self.folder)
-        os.rename(self.folder, f"{parent}/{self.loan['id']}")
-        files.sync_folder(parent)
+        with suppress(FileNotFoundError):
+            os.unlink(layout.LEDGER_COPY)
+        self.move(self.loan["id"])
+        with suppress(OSError):
+            self._write()
+
+    def start(self) -> dict[str, Any] | None:
+        """The node as it was when the loan began."""
+        with suppress(OSError, LookupError, TypeError, ValueError):
+            return dict(files.read_json(f"{self.folder}/start.json")["node"])
+        return None
 
     def summary(self) -> dict[str, Any]:
         pending = self.pending()
+        starts = [e for e in pending if e["phase"] == "residents" and e["kind"] in ("unit", "container", "command")]
+        unwell = [each for each in self.loan["baseline"].get("residents", []) if each.get("problem")]
         return {
-            **self.loan,
+            **{key: value for key, value in self.loan.items() if key != "notify"},  # which may hold a secret URL
+            "format": self.data["format"],
             "steps": sorted({entry["step"] for entry in pending}),
-            "paused": [e["name"] for e in pending if e["kind"] == "unit" and e["phase"] == "residents"],
+            "paused": list(map(kinds.label, starts)),
+            "outstanding": [kinds.label(e) for e in pending if e["kind"] not in ("check", "watch")],
             "excused": sorted(
-                {entry["name"] for entry in self.entries if entry.get("excused")}
-                | {each["unit"] for each in self.loan["baseline"].get("residents", []) if each["problem"]}
+                {e["resident" if e["kind"] == "container" else "name"] for e in self.entries if e.get("excused")}
+                | {each.get("unit") or each["name"] for each in unwell}
             ),
-            "events": self.data["events"],
+            "events": self.events,
             "backups": self.backups,
             "logs": sorted(path.name for path in Path(layout.LOGS, self.loan["id"]).glob("*.log")),
         }
 
 
 def read(name: str = "open") -> Ledger | None:
-    """Needs no lock."""
+    """The newest whole copy, or failing that, what can be made of the damaged ones. Needs no lock."""
     folder = f"{layout.LEDGER}/{name}"
-    fix = "Give the node back by hand; the page says how."
+    paths = [f"{folder}/ledger.json", *([layout.LEDGER_COPY] if name in ("open", "closing") else [])]
     try:
-        data = files.read_json(f"{folder}/ledger.json")
-        if data is None:
-            return None
-        if data["format"] != FORMAT:
-            fix = "Use the release of sublet that opened this loan, or a later one."
-            raise ValueError(f"its format is {data['format']}, and this release reads {FORMAT}")
-        return Ledger(folder, data)
-    except (OSError, LookupError, TypeError, ValueError) as error:
-        raise refusal("ledger-unreadable", f"{folder}/ledger.json cannot be read: {error}", fix) from error
+        readings = [ledger_file.decode(_bytes_of(path)) for path in paths]
+    except ledger_file.LaterFormat as error:
+        fix = "Use the release of sublet that opened this loan, or a later one."
+        raise refusal("ledger-unreadable", f"{paths[0]} cannot be read: {error}", fix) from error
+    if not os.path.isdir(folder):
+        return None
+    on_disk = readings[0]
+    if on_disk.whole and on_disk.loan:
+        readings = [each for each in readings if each.loan and each.loan["id"] == on_disk.loan["id"]]
+    if best := max((each for each in readings if each.whole), key=lambda each: each.serial, default=None):
+        data = {"format": best.format, "serial": best.serial, "loan": best.loan, "events": best.events}
+        book = Ledger(folder, {**data, "entries": list(best.entries.values())})
+    else:
+        book = Ledger(folder, salvage.piece_together(folder, readings))
+    book.needs_mending = not on_disk.whole
+    return book
+
+
+def _bytes_of(path: str) -> bytes:
+    """Up to the first block that the disk cannot read."""
+    content = b""
+    with suppress(OSError), open(path, "rb", buffering=0) as stream:
+        while block := stream.read(4096):
+            content += block
+    return content
 
 
 def last_closed() -> Ledger | None:
-    """A loan's id begins with the time at which it was opened."""
-    names = os.listdir(layout.LEDGER) if os.path.isdir(layout.LEDGER) else []
-    closed = [name for name in names if name[0].isdigit()]
-    return read(max(closed)) if closed else None
+    """By the node's own clock: a loan's id begins with its controller's."""
+    closed = [path for path in Path(layout.LEDGER).glob("*") if path.name[0].isdigit() or path.name == "closing"]
+    return read(max(closed, key=lambda path: (path.stat().st_mtime_ns, path.name)).name) if closed else None
+
+
+def make_folder() -> None:
+    for folder, mode in ((os.path.dirname(layout.LEDGER), 0o755), (layout.LEDGER, 0o700)):
+        if not os.path.isdir(folder):
+            os.makedirs(folder, mode, exist_ok=True)
+            os.chmod(folder, mode)
+            files.sync_folder(os.path.dirname(folder))
 
 
 @contextmanager
@@ -124,6 +209,16 @@ def locked() -> Iterator[Ledger | None]:
         yield read()
     finally:
         os.close(descriptor)
+
+
+def mend(book: Ledger) -> None:
+    """Under the lock: writes a damaged ledger afresh, and keeps the damaged file beside it."""
+    if book.needs_mending:
+        with suppress(OSError):
+            os.link(f"{book.folder}/ledger.json", f"{book.folder}/ledger.damaged")
+        book.note(f"its ledger was damaged; {book.loan.get('damage', 'nothing was lost')}")
+        book.save_progress()
+        book.needs_mending = False
 
 
 @contextmanager
@@ -144,32 +239,26 @@ def covering(entries: Sequence[kinds.Entry]) -> Iterator[None]:
         yield
 
 
-def deadline_after(seconds: int | None) -> int | None:
-    """By the node's own clock, so a controller with another time does no harm."""
-    return None if seconds is None else round(time.time()) + seconds
-
-
-def take(loan: dict[str, Any], lease_seconds: int | None, baseline: dict[str, Any]) -> bool:
-    """Opens the loan. False if this very loan is open already."""
-    for folder, mode in ((os.path.dirname(layout.LEDGER), 0o755), (layout.LEDGER, 0o700)):
-        if not os.path.isdir(folder):
-            os.makedirs(folder, mode, exist_ok=True)
-            os.chmod(folder, mode)
-            files.sync_folder(os.path.dirname(folder))
-    with locked() as held:
-        if held and held.loan["id"] == loan["id"]:
-            return False
-        if held:
-            holder = f"{held.loan['operator']} holds this node for trial {held.loan['trial']}"
-            raise refusal("loan-held", holder, "Wait, or end that loan with invoke trial.teardown.")
-        if os.path.exists(f"{layout.LEDGER}/{loan['id']}"):
-            left = f"This node has left loan {loan['id']}, which others still hold"
-            raise refusal("loan-held", left, "Run invoke trial.teardown, then bring the trial up again.")
-        times = {"opened": round(time.time()), "deadline": deadline_after(lease_seconds)}
-        loan = {**loan, **times, "boot_id": system.boot_id(), "baseline": baseline}
-        ledger = Ledger(f"{layout.LEDGER}/open", {"format": FORMAT, "loan": loan, "entries": [], "events": []})
-        os.makedirs(ledger.backups, 0o700, exist_ok=True)
-        ledger.note("taken")
-        ledger.save()
-        files.sync_folder(layout.LEDGER)
-    return True
+def create(loan: dict[str, Any], first: Sequence[kinds.Entry], node: dict[str, Any]) -> Ledger:
+    """Under the lock. The folder is filled under another name, so that an open ledger is never half made."""
+    loan = {**loan, "opened": round(time.time()), "boot_id": system.boot_id()}
+    book = Ledger(
+        f"{layout.LEDGER}/opening", {"format": FORMAT, "serial": 0, "loan": loan, "entries": [], "events": []}
+    )
+    for leftover in (book.folder, layout.LEDGER_COPY):
+        files.remove(files.resolved(leftover))
+    try:
+        os.makedirs(book.backups, 0o700)
+        with open(f"{book.folder}/reserve", "wb") as reserve:
+            reserve.write(os.urandom(RESERVE_BYTES))  # Zeros would take no room on a filesystem that compresses.
+        files.write_json(f"{book.folder}/start.json", {"loan": loan, "node": node}, 0o600)
+        book.note("taken")
+        book.add("lease", first)
+        book._write()
+    except OSError as error:
+        files.remove(files.resolved(book.folder))
+        fix = f"Free some space under {layout.STATE}."
+        raise refusal("disk-space", f"The ledger cannot be written: {error}", fix) from error
+    book.move("open")
+    book._copy()
+    return book

@@ -51,8 +51,9 @@ def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[s
         return {**result, "state": state, "method": "hook"}
     stem = f"{folder}/__pycache__/{name.removesuffix('.py')}.{cache_tag}"
     bytecode = [files.resolved(f"{stem}{level}.pyc") for level in ("", ".opt-1", ".opt-2")]
-    entries: list[kinds.Entry] = [{"kind": "path", "phase": "files", "name": each} for each in bytecode]
-    entries.append({"kind": "path", "phase": "files", "name": path, "sha256": files.sha256(patched(source, patch))})
+    entry = {"kind": "path", "phase": "files"}
+    entries: list[kinds.Entry] = [{**entry, "name": each, "follows": path} for each in bytecode]
+    entries.append({**entry, "name": path, "sha256": files.sha256(patched(source, patch)), "mark": patch["after"]})
     return {**result, "state": state, "method": "file", "entries": entries}
 
 

@@ -7,8 +7,8 @@ import platform
 from collections.abc import Iterator
 from typing import Any
 
-from . import gpus, layout, residents, shm, system
-from .findings import Finding, Refusal
+from . import gpus, layout, quiet, shm, system
+from .findings import Finding
 
 Settings = dict[str, Any]
 Ports = dict[str, list[list[int]]]  # for each use, ranges as [first, last]
@@ -22,18 +22,9 @@ def inspect(host: Settings, ports: Ports, object_store: int) -> tuple[list[Findi
     """Findings, which stop the trial, and notes, which do not."""
     findings = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(ports)]
     findings += shm.ram_findings(object_store, system.is_running(layout.RAY_UNIT))
-    try:
-        residents.stop_order(host["residents"])
-    except Refusal as refusal:
-        findings += refusal.findings
-    notes = []
-    for resident in residents.health(host["residents"]):
-        if resident["state"] == "missing":
-            fix = "Correct its unit in sublet_residents; systemctl list-units shows the names."
-            findings.append(Finding("resident-unknown", f"{resident['name']}: {resident['problem']}", fix))
-        elif resident["state"] == "unhealthy":
-            notes.append(f"{resident['name']} is unhealthy already: {resident['problem']}")
-    return findings, notes
+    plan = quiet.plan(host["residents"])
+    unwell = [each for each in plan.health if each["state"] == "unhealthy"]
+    return findings + plan.findings, [f"{each['name']} is unhealthy already: {each['problem']}" for each in unwell]
 
 
 def _system() -> Iterator[Finding]:

@@ -1,21 +1,24 @@
-"""The owner's services: their health, and the order in which to stop them."""
+"""The owner's services: how they are declared, and how they are."""
 
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import checks, kinds, system
-from .findings import refusal
+from . import checks, containers, system
+from .findings import Finding, Refusal
 
 Resident = dict[str, Any]
 
-DEFAULT_TIMEOUT = 300
 _UNIT_TYPES = ("service", "socket", "timer", "path", "target", "mount", "automount", "swap", "slice", "scope")
-# systemd stops these along with a unit, and does not start them with it again.
-_DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf", "RequisiteOf")
+_KINDS = {"unit": "unit", "container": "container", "compose": "compose", "stop": "command"}
+
+
+def kind_of(resident: Resident) -> str:
+    return next((kind for key, kind in _KINDS.items() if resident.get(key)), "unit")
 
 
 def unit_of(resident: Resident) -> str:
@@ -23,87 +26,150 @@ def unit_of(resident: Resident) -> str:
     return name if name.rpartition(".")[2] in _UNIT_TYPES and "." in name else f"{name}.service"
 
 
-def _check_of(resident: Resident) -> checks.Check:
-    declared = {key: value for key, value in (resident.get("check") or {}).items() if value is not None}
-    return {**declared, "unit": unit_of(resident)}
+def declared_check(resident: Resident) -> checks.Check:
+    return {key: value for key, value in (resident.get("check") or {}).items() if value is not None}
 
 
-def _health(resident: Resident) -> dict[str, Any]:
-    unit = system.unit(unit_of(resident))
-    problem = None
+def as_owner(resident: Resident) -> dict[str, str]:
+    return {"user": resident["user"]} if resident.get("user") else {}
+
+
+def alive_check(resident: Resident) -> checks.Check:
+    """Whether a resident with stop and start commands is running."""
+    return (
+        {"running": resident["running"], **as_owner(resident)} if resident.get("running") else declared_check(resident)
+    )
+
+
+def logs_of(resident: Resident) -> str:
+    """Where its owner would look."""
+    kind = kind_of(resident)
+    if kind == "unit":
+        return f"journalctl {'--user-unit' if resident.get('user') else '-u'} {unit_of(resident)}"
+    return f"journalctl -t {system.JOURNAL_TAG}" if kind == "command" else "the container's logs"
+
+
+def containers_of(resident: Resident) -> tuple[str, list[containers.Container]]:
+    """With no engine named, the first that has them. Raises OSError if one that might have them cannot say."""
+    user, failure = resident.get("user"), None
+    for engine in [resident["engine"]] if resident.get("engine") else containers.installed():
+        try:
+            if resident.get("compose"):
+                found = containers.of_project(engine, user, resident["compose"])
+            else:
+                found = containers.inspect(engine, user, [resident["container"]])
+        except OSError as error:
+            failure = error
+        else:
+            if found:
+                return engine, found
+    if failure:
+        raise failure
+    return "", []
+
+
+def _unit_health(resident: Resident) -> tuple[str, str | None, dict[str, Any]]:
+    user, name = resident.get("user"), unit_of(resident)
+    unit = system.unit(name, "TriggeredBy", "Type", user=user)
+    waking = [each for each in unit.get("TriggeredBy", "").split() if system.is_running(each, user)]
+    more = {"unit": unit["Id"], "woken_by": waking}
     if unit["LoadState"] == "not-found" and unit["ActiveState"] == "inactive":
-        state, problem = "missing", f"there is no unit {unit_of(resident)}"
-    elif unit["ActiveState"] == "inactive":
-        state = "stopped"
+        return "missing", f"there is no unit {name}", more
+    # A user who is logged out has no manager to ask. Checking a sleeping service would wake it.
+    if unit["ActiveState"] == "inactive" or (user and unit["ActiveState"] == "unknown"):
+        return "stopped", None, more
+    if (unit.get("Type"), unit["ActiveState"]) == ("oneshot", "activating"):
+        return "healthy", None, more
+    return *_verdict({**declared_check(resident), "unit": name, **as_owner(resident)}), more
+
+
+def _container_health(resident: Resident) -> tuple[str, str | None]:
+    try:
+        engine, found = containers_of(resident)
+    except OSError as error:
+        return "missing", str(error)
+    if not found:
+        what = (
+            f"Compose project {resident['compose']}"
+            if resident.get("compose")
+            else f"container {resident['container']}"
+        )
+        return "missing", f"there is no {what}"
+    running = [{"container": each.name, "engine": engine, **as_owner(resident)} for each in found if each.running]
+    return _verdict(*running, declared_check(resident)) if running else ("stopped", None)
+
+
+def _command_health(resident: Resident) -> tuple[str, str | None]:
+    if checks.problem(alive_check(resident)):
+        return "stopped", None
+    return _verdict(declared_check(resident) if resident.get("running") else {})
+
+
+def _verdict(*evidence: checks.Check) -> tuple[str, str | None]:
+    problem = next(filter(None, map(checks.problem, evidence)), None)
+    return "unhealthy" if problem else "healthy", problem
+
+
+def health_of(resident: Resident) -> dict[str, Any]:
+    kind, user = kind_of(resident), resident.get("user")
+    more: dict[str, Any] = {"unit": None, "woken_by": []}
+    problem: str | None
+    if user and not system.account(user):
+        state, problem = "missing", f"there is no user {user}"
+    elif kind == "unit":
+        state, problem, more = _unit_health(resident)
     else:
-        problem = checks.problem(_check_of(resident))
-        state = "unhealthy" if problem else "healthy"
-    return {"name": resident["name"], "unit": unit["Id"], "state": state, "problem": problem}
+        state, problem = (_command_health if kind == "command" else _container_health)(resident)
+    return {"name": resident["name"], "kind": kind, "user": user, **more, "state": state, "problem": problem}
 
 
 def health(residents: Sequence[Resident]) -> list[dict[str, Any]]:
     with ThreadPoolExecutor(max(1, len(residents))) as pool:
-        return list(pool.map(_health, residents))
+        return list(pool.map(health_of, residents))
 
 
 def validate(residents: Sequence[Resident]) -> None:
-    """The rules that span several residents, which an argument spec cannot state."""
-    fix = "Correct sublet_residents."
+    """The rules that an argument spec cannot state."""
+    if problems := [*(each for resident in residents for each in _own_problems(resident)), *_joint_problems(residents)]:
+        raise Refusal(*(Finding("bad-inventory", problem, "Correct sublet_residents.") for problem in problems))
+
+
+def _own_problems(resident: Resident) -> Iterator[str]:
+    name, kind = resident["name"], kind_of(resident)
+    if len(given := [key for key in _KINDS if resident.get(key)]) > 1:
+        yield f"{name} has both {given[0]} and {given[1]}; a resident is of one kind"
+    if bool(resident.get("stop")) != bool(resident.get("start")):
+        yield f"{name} needs both a stop and a start command"
+    elif kind == "command" and not alive_check(resident):
+        yield f"{name} needs a check or a running command, to tell whether it was running"
+    if resident.get("running") and kind != "command":
+        yield f"{name}: running goes with stop and start"
+    if resident.get("engine") and kind not in ("container", "compose"):
+        yield f"{name}: engine goes with container or compose"
+    for key, command in {**resident, "check.command": declared_check(resident).get("command")}.items():
+        if key in ("stop", "start", "running", "check.command") and not isinstance(command, (str, list, type(None))):
+            yield f"{name}: {key} is a shell line or an argument list, not {command!r}; put it in quotes"
+    if kind == "unit" and not re.fullmatch(r"[\w:.@\\-]+", unit_of(resident), re.ASCII):
+        yield f"{name}: {unit_of(resident)!r} is not a unit's name"
+
+
+def _joint_problems(residents: Sequence[Resident]) -> Iterator[str]:
     needs = {resident["name"]: resident.get("needs") or [] for resident in residents}
-    if len(needs) < len(residents) or len(set(map(unit_of, residents))) < len(residents):
-        raise refusal("bad-inventory", "Two residents share a name or a unit", fix)
+    subjects = {
+        (
+            kind_of(each),
+            each.get("user"),
+            each.get("engine"),
+            each.get("container") or each.get("compose") or unit_of(each),
+        )
+        for each in residents
+    }
+    if min(len(needs), len(subjects)) < len(residents):
+        yield "Two residents share a name, a container or a unit"
     for name, needed in needs.items():
         if unknown := sorted(set(needed) - set(needs)):
-            raise refusal("bad-inventory", f"{name} needs {unknown[0]}, which is not a resident here", fix)
+            yield f"{name} needs {unknown[0]}, which is not a resident here"
     try:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
-        cycle = " -> ".join(error.args[1])
-        raise refusal("bad-inventory", f"Residents need each other in a circle: {cycle}", fix) from error
-
-
-def stop_order(residents: Sequence[Resident], only_ray: bool = False) -> list[Resident]:
-    """Running residents, and the running units that would fall with them; each before what it needs."""
-    by_unit = {system.unit(unit_of(each))["Id"]: each for each in residents}
-    order: list[Resident] = []
-    seen: set[str] = set()
-
-    def visit(name: str) -> None:
-        state = system.unit(name, "Transient", *_DEPENDENTS)
-        if state["Id"] in seen:
-            return
-        seen.add(state["Id"])
-        resident = by_unit.get(state["Id"], {"name": state["Id"]})
-        dependents = [each for relation in _DEPENDENTS for each in state.get(relation, "").split()]
-        dependents += [u for u, each in by_unit.items() if resident["name"] in (each.get("needs") or [])]
-        for dependent in dependents:
-            visit(dependent)
-        if state["ActiveState"] in system.RUNNING:
-            if state.get("Transient") == "yes":
-                message = f"{state['Id']} would have to stop, but it is transient and could never be started again"
-                raise refusal("resident-transient", message, "Ask its owner to give it a unit file, or to stop it.")
-            order.append({**resident, "unit": state["Id"]})
-
-    for name, resident in by_unit.items():
-        if resident.get("ray") or not only_ray:
-            visit(name)
-    return order
-
-
-def stop(units: Sequence[str]) -> None:
-    for name in units:
-        done = system.run(["systemctl", "stop", "--", name], kinds.STOP_SECONDS)
-        if done.returncode:
-            message = f"{name} did not stop: {system.complaint(done)}"
-            raise refusal("task-failed", message, f"Read systemctl status {name} on the node.")
-
-
-def undo_entries(order: Sequence[Resident]) -> list[kinds.Entry]:
-    """One that is unhealthy already is started again, but its state is not held against the trial."""
-    entries = []
-    for resident, found in zip(order, health(order)):
-        entry = {"phase": "residents", "name": unit_of(resident), "excused": found["state"] != "healthy"}
-        timeout = resident.get("timeout") or DEFAULT_TIMEOUT
-        entries.append({**entry, "kind": "unit", "state": "running"})
-        entries.append({**entry, "kind": "check", "check": _check_of(resident), "timeout": timeout})
-    return entries
+        yield f"Residents need each other in a circle: {' -> '.join(error.args[1])}"

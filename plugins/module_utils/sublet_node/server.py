@@ -80,7 +80,7 @@ def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]
         time.sleep(0.5)
     try:
         time_left = limit - system.seconds_active(layout.SERVER_UNIT)
-        return {"answer": known_answer(served, max(ANSWER_SECONDS, time_left))}
+        return {"answer": known_answer(served, max(ANSWER_SECONDS, time_left)), "health": f"{_url(served)}/health"}
     except OSError as error:
         _raise_if_dead(served)
         message = f"The server listens but does not answer: {error}"

@@ -6,20 +6,23 @@ import glob
 import json
 import os
 import pwd
+import signal
 import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
+JOURNAL_TAG = "sublet-resident"
 TIMED_OUT = 124
 RUNNING = ("active", "activating", "reloading")
 
 
 def run(argv: Sequence[str], timeout: float = 60, **options: Any) -> subprocess.CompletedProcess[str]:
     """Never raises: a missing program and a timeout are exit statuses, as in a shell."""
-    options.setdefault("env", {"PATH": SEARCH_PATH, "LC_ALL": "C", "HOME": "/root"})
+    options.setdefault("env", login_environment(None))
     try:
         return subprocess.run(
             argv,
@@ -30,12 +33,18 @@ def run(argv: Sequence[str], timeout: float = 60, **options: Any) -> subprocess.
             timeout=timeout,
             check=False,
             cwd="/",
+            start_new_session=True,  # A hang-up of the operator's terminal must not end an undo half way.
             **options,
         )
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(argv, TIMED_OUT, "", f"no result within {timeout:g} s")
     except OSError as error:
         return subprocess.CompletedProcess(argv, 127, "", str(error))
+
+
+def outlive_terminal() -> None:
+    """A handler, because the residents that we start would inherit an ignored signal."""
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:
@@ -62,16 +71,63 @@ def as_user(name: str) -> dict[str, Any]:
     return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}
 
 
-def unit(name: str, *more: str) -> dict[str, str]:
+def login_environment(user: str | None) -> dict[str, str]:
+    """What a user's own systemd and rootless containers need."""
+    if not user:
+        return {"PATH": SEARCH_PATH, "LC_ALL": "C", "HOME": "/root"}
+    owner = pwd.getpwnam(user)
+    runtime = f"/run/user/{owner.pw_uid}"
+    session = {"XDG_RUNTIME_DIR": runtime} if os.path.isdir(runtime) else {}
+    return {"PATH": SEARCH_PATH, "LC_ALL": "C", "HOME": owner.pw_dir, "USER": user, "LOGNAME": user, **session}
+
+
+def run_as(user: str | None, argv: Sequence[str], timeout: float = 60) -> subprocess.CompletedProcess[str]:
+    """As root if there is no user."""
+    if not user:
+        return run(argv, timeout)
+    if not account(user):
+        return subprocess.CompletedProcess(argv, 127, "", f"there is no user {user}")
+    return run(argv, timeout, env=login_environment(user), **as_user(user))
+
+
+def shell(command: str | Sequence[Any]) -> list[str]:
+    """A shell line or an argument list, as an argument list."""
+    return ["sh", "-c", command] if isinstance(command, str) else list(map(str, command))
+
+
+def launch(user: str | None, argv: Sequence[str], patience: float) -> None:
+    """Runs a command whose processes must outlive ours, and the timer's cgroup. One that does not return runs on."""
+    become = ["runuser", "--user", user, "--"] if user else []
+    scope = ["systemd-run", "--quiet", "--scope", "--collect", "systemd-cat", f"--identifier={JOURNAL_TAG}"]
+    process = subprocess.Popen(
+        [*scope, *become, *argv],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=login_environment(user),
+        cwd="/",
+        start_new_session=True,
+    )
+    with suppress(subprocess.TimeoutExpired):
+        if status := process.wait(patience):
+            raise OSError(f"its start command exited with {status}; journalctl -t {JOURNAL_TAG} has its output")
+
+
+def systemctl(*words: str, user: str | None = None, timeout: float = 60) -> subprocess.CompletedProcess[str]:
+    """The system's manager, or a user's own."""
+    return run_as(user, ["systemctl", *["--user"] * bool(user), *words], timeout)
+
+
+def unit(name: str, *more: str, user: str | None = None) -> dict[str, str]:
     wanted = ",".join(("Id", "LoadState", "ActiveState", *more))
-    shown = run(["systemctl", "show", f"--property={wanted}", "--", name]).stdout
+    shown = systemctl("show", f"--property={wanted}", "--", name, user=user).stdout
     return {"Id": name, "LoadState": "unknown", "ActiveState": "unknown"} | {
         key: value for key, _, value in (line.partition("=") for line in shown.splitlines())
     }
 
 
-def is_running(name: str) -> bool:
-    return unit(name)["ActiveState"] in RUNNING
+def is_running(name: str, user: str | None = None) -> bool:
+    return unit(name, user=user)["ActiveState"] in RUNNING
 
 
 def seconds_active(name: str) -> float:
@@ -112,5 +168,25 @@ def listening_ports() -> set[int]:
     return ports
 
 
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def group_of_process(pid: int) -> int | None:
+    """Its real group: /proc/PID itself belongs to root once a process has changed its identity."""
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/status").read_text().partition("\nGid:")[2].split()[0])
+    return None
+
+
+def clock(timestamp: float) -> str:
+    return time.strftime("%a %Y-%m-%d %H:%M:%S %Z", time.localtime(timestamp))
+
+
 def amount(size: int) -> str:
+    if 0 < size < 2**20:
+        return f"{-(-size // 2**10)} KiB"
     return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"

@@ -5,13 +5,23 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from . import kinds, ledger, system
+from . import checks, kinds, ledger, notify, system
 from .findings import RESIDUE, Finding
 
 RETRY = "Remove the cause, then run invoke trial.teardown again."
+# A teardown pauses to collect the logs. If it has not gone on by then, the timer finishes for it.
+HANDOVER_SECONDS = 45
+
+
+@dataclass(frozen=True)
+class Cause:
+    by: str
+    kind: str | None = None  # for the owner's notify command
+
+
+OPERATOR = Cause("the operator")
 
 
 @dataclass
@@ -20,92 +30,123 @@ class Outcome:
     handled: list[kinds.Entry] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     released: bool = False
+    ending: str | None = None
 
 
 def undo(
     phases: Sequence[str] = ledger.PHASES,
-    step: str | None = None,
+    steps: Sequence[str] | None = None,
     only_loan: str | None = None,
-    by: str = "the operator",
+    cause: Cause = OPERATOR,
+    ending: bool = False,
     dry_run: bool = False,
 ) -> Outcome:
-    """Undoes these phases, or one step's part in them. Nothing that fails stops what follows."""
+    """Undoes these phases, or some steps' part in them. With `ending`, the rest is to follow."""
     with ledger.locked() as book:
+        book = book or ledger.read("closing")
         if book is None or only_loan not in (None, book.loan["id"]):
             return Outcome()
-        outcome = Outcome(book.loan["id"])
-        releasing = step is None and "release" in phases
-        if releasing and not dry_run and not book.loan.get("ending"):
-            book.loan["ending"] = f"given back by {by}"
-            book.note(book.loan["ending"])
-            _save(book)
-        for phase in (each for each in ledger.PHASES if each in phases):
-            # The timer and this code go last, and only when there is nothing left for them to retry.
-            if phase == "release" and not dry_run and any(e["phase"] != phase for e in book.pending()):
-                break
-            due = [e for e in reversed(book.pending()) if e["phase"] == phase and step in (None, e["step"])]
-            outcome.handled += due
-            if phase == "stop" and book.loan["boot_id"] != system.boot_id():
-                # Nothing of ours survived the reboot, and residents that start at boot hold the GPUs again.
-                for entry in due:
-                    if entry["kind"] == "check":
-                        entry["status"] = "done"
-                due = [entry for entry in due if entry["status"] == "open"]
-            if not dry_run:
-                outcome.findings += _undo_phase(book, due)
-        outcome.released = releasing and (dry_run or not book.pending())
-        if outcome.released and not dry_run:
-            try:
-                book.close()
-            except OSError as error:
-                outcome.released = False
-                outcome.findings.append(Finding("undo-failed", f"The ledger cannot be closed: {error}", RETRY))
-        return outcome
+        if dry_run:
+            due = [entry for phase in ledger.PHASES if phase in phases for entry in _due(book, phase, steps)]
+            return Outcome(book.loan["id"], due, released=not steps and "release" in phases)
+        return undo_held(book, phases, steps, cause, ending)
 
 
-def overdue() -> str | None:
-    """Why the node should give itself back now, if it should."""
-    book = ledger.read()
-    if book is None:
-        return None
-    if book.loan["boot_id"] != system.boot_id():
-        return "the node, after a reboot"
-    if book.loan["deadline"] is not None and time.time() >= book.loan["deadline"]:
-        return "the node, at the end of the lease"
-    return "the node, to finish an earlier attempt" if book.loan.get("ending") else None
+def undo_held(
+    book: ledger.Ledger, phases: Sequence[str], steps: Sequence[str] | None, cause: Cause, ending: bool = False
+) -> Outcome:
+    """Under the lock. Nothing that fails stops what follows."""
+    ledger.mend(book)
+    outcome = Outcome(book.loan["id"])
+    releasing = not steps and "release" in phases
+    if (ending or releasing) and not book.loan.get("ending"):
+        book.loan["ending"] = f"given back by {cause.by}"
+        book.note(book.loan["ending"], cause.kind)
+        book.save_progress()
+    outcome.ending = book.loan.get("ending")
+    if book.loan.get("damage") and "residents" in phases and not steps:
+        message = f"The ledger is damaged ({book.loan['damage']}). What could be read was undone"
+        outcome.findings.append(Finding("ledger-unreadable", message, "See what invoke trial.audit still lists."))
+
+    for phase in (each for each in ledger.PHASES[:-1] if each in phases):
+        if phase != "stop" and not steps:  # Not earlier, or a log of ours might take the room.
+            book.free_reserve()
+        _undo_phase(book, _due(book, phase, steps), outcome)
+    if ending:
+        book.loan["resume"] = round(time.time()) + HANDOVER_SECONDS
+    if notify.tell(book) or ending:
+        book.save_progress()
+    # The timer and this code go last, and only when there is nothing left for them to retry.
+    if releasing and all(entry["phase"] == "release" for entry in book.pending()):
+        _release(book, outcome)
+    return outcome
 
 
-def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry]) -> list[Finding]:
+def finish_closing() -> list[Finding]:
+    """Under the lock: removes the timer of a loan that was cut short at its very end."""
+    outcome = Outcome()
+    if book := ledger.read("closing"):
+        _release(book, outcome)
+    return outcome.findings
+
+
+def _release(book: ledger.Ledger, outcome: Outcome) -> None:
+    """The loan ends before the timer goes, so that no crash leaves an open loan with nothing to end it."""
+    try:
+        book.move("closing")
+        _undo_phase(book, _due(book, "release", None), outcome, save=False)
+        if book.pending():
+            book.save_progress()
+        else:
+            book.close()
+            outcome.released = True
+    except OSError as error:
+        outcome.findings.append(Finding("undo-failed", f"The ledger cannot be closed: {error}", RETRY))
+
+
+def _due(book: ledger.Ledger, phase: str, steps: Sequence[str] | None) -> list[kinds.Entry]:
+    return [e for e in reversed(book.pending()) if e["phase"] == phase and (not steps or e["step"] in steps)]
+
+
+def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry], outcome: Outcome, save: bool = True) -> None:
     """Changes one by one, latest first; then the checks together, so that a slow one delays no other."""
-    findings = []
-    for entry in due:
-        if entry["kind"] != "check":
-            findings.append(_attempt(entry, book.backups))
-            _save(book)
-    if evidence := [entry for entry in due if entry["kind"] == "check"]:
+    findings = [_attempt(book, entry) for entry in due if entry["kind"] != "check"]
+    evidence = [entry for entry in due if entry["kind"] == "check"]
+    if book.loan["boot_id"] != system.boot_id():
+        # Nothing of ours survived the reboot, and residents that start at boot hold the GPUs again.
+        for entry in (each for each in evidence if each["phase"] == "stop"):
+            entry["status"] = "done"
+    if evidence := [entry for entry in evidence if entry["status"] == "open"]:
         with ThreadPoolExecutor(len(evidence)) as pool:
-            findings += pool.map(lambda entry: _attempt(entry, book.backups), evidence)
+            findings += pool.map(lambda entry: _attempt(book, entry), evidence)
         _reopen_fallen(book, evidence)
-        _save(book)
-    return [finding for finding in findings if finding]
+    outcome.handled += due
+    outcome.findings += filter(None, findings)
+    if due and save:
+        book.save_progress()
 
 
 def _reopen_fallen(book: ledger.Ledger, checked: list[kinds.Entry]) -> None:
     """A resident that started and then died is tried again, like one that would not start."""
     for check in checked:
-        unit = check["check"].get("unit")
-        if check["status"] == "failed" and unit and not check.get("excused") and not system.is_running(unit):
-            start = next((e for e in reversed(book.entries) if kinds.key(e) == (check["phase"], "unit", unit)), None)
+        if check["status"] == "failed" and not check.get("excused") and checks.has_died(check["check"]):
+            starts = {(check["phase"], kind, kinds.label(check)) for kind in ("unit", "container")}
+            start = next((entry for entry in reversed(book.entries) if kinds.key(entry) in starts), None)
             if start and start["status"] != "left":
                 start["status"] = check["status"] = "open"
 
 
-def _attempt(entry: kinds.Entry, backups: str) -> Finding | None:
-    name = entry["name"]
+def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
+    name = kinds.label(entry)
     try:
-        kinds.undo(entry, backups)
+        _refuse_if_its_source_was_left(book, entry)
+        kinds.undo(entry, book.backups)
+    except kinds.Superseded as reason:
+        entry.update(status="left", detail=str(reason), superseded=True)
+        return None
     except kinds.LeftAlone as reason:
         entry.update(status="left", detail=str(reason))
+        book.note_once(f"{name} was left as it is: {reason}", "resident-down" if _is_resident(entry) else None)
         return Finding(RESIDUE, f"{name} was left as it is: {reason}", "Decide with the node's owner.")
     except Exception as error:  # Whatever is wrong with this entry, the residents must still come back.
         entry["detail"] = str(error)
@@ -114,8 +155,10 @@ def _attempt(entry: kinds.Entry, backups: str) -> Finding | None:
             entry["status"] = "failed"
         if entry.get("excused"):
             return None
-        if entry["phase"] == "residents":
-            fix = f"Read journalctl -u {name} on the node, then run invoke trial.teardown again."
+        if _is_resident(entry):
+            book.note_once(f"{name} did not come back", "resident-down")
+            logs = entry.get("logs") or f"journalctl -u {name}"
+            fix = f"Read {logs} on the node, then run invoke trial.teardown again."
             return Finding("resident-unhealthy", f"{name} did not come back: {error}", fix)
         return Finding("undo-failed", f"{name}: {error}", RETRY)
     entry.update(status="done", at=round(time.time()))
@@ -123,7 +166,12 @@ def _attempt(entry: kinds.Entry, backups: str) -> Finding | None:
     return None
 
 
-def _save(book: ledger.Ledger) -> None:
-    """A full disk must not keep the residents down. At worst an entry is undone twice."""
-    with suppress(OSError):
-        book.save()
+def _is_resident(entry: kinds.Entry) -> bool:
+    return bool(entry["phase"] == "residents" and entry["kind"] != "path")
+
+
+def _refuse_if_its_source_was_left(book: ledger.Ledger, entry: kinds.Entry) -> None:
+    """Old bytecode does not belong beside source that someone has upgraded."""
+    source = next((each for each in reversed(book.entries) if each["name"] == entry.get("follows")), None)
+    if source and source["status"] == "left":
+        raise kinds.Superseded("its source has changed")

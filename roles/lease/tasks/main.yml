@@ -10,14 +10,19 @@
   register: __lease_health
   when: sublet_facts.loan is none
 
-- name: Take the node and open its ledger
-  sublet_loan:
-    loan: "{{ __lease_loan }}"
-    seconds: "{{ sublet_trial.lease_seconds }}"
-    health: "{{ __lease_health.residents | default([]) }}"
+- name: Build the node's command
+  sublet_node_command:
+  register: __lease_command
+  run_once: true  # noqa: run-once[task]
 
-- name: Arm the timer
-  ansible.builtin.import_tasks: timer.yml
+# Of two operators, the one who gets the head gets every node.
+- name: Take the head
+  ansible.builtin.import_tasks: take.yml
+  when: sublet_host.is_head
+
+- name: Take the other nodes
+  ansible.builtin.import_tasks: take.yml
+  when: not sublet_host.is_head
 
 - name: Make the serving user and the loan's folders
   ansible.builtin.import_tasks: move_in.yml

@@ -4,5 +4,6 @@
   sublet_undo:
     phases: [stop, files, residents]
     loan: "{{ loan | default('') }}"
+    ending: "{{ __lease_ending | default(false) }}"
     carry_on: true
   register: __lease_restored

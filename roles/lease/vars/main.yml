@@ -1,4 +1,3 @@
 ---
 # Every node takes the id that the head was given.
 __lease_loan: "{{ hostvars[sublet_host.head].sublet_trial.loan }}"
-__lease_units: /etc/systemd/system

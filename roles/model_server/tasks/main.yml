@@ -5,17 +5,33 @@
   vars:
     __sublet_needs: [runtime, stage, lease, ray, fabric]
 
+- name: See whether a running server still answers
+  sublet_server:
+    action: state
+  register: __model_server_found
+  when: model_server_run == 'serve' and sublet_host.is_head and sublet_trial.server_is_current
+
 - name: Run the server
   when: model_server_run == 'serve' or (sublet_trial.smoke is not none and not sublet_trial.server_running)
   block:
+    - name: Light the fuse
+      ansible.builtin.import_role:
+        name: lease
+        tasks_from: fuse.yml
+      when: __model_server_state != 'serving'
+
     - name: Start the server
       ansible.builtin.include_tasks: start.yml
-      when: not sublet_trial.server_running
+      when: __model_server_state not in ['serving', 'starting']
 
     - name: Wait for the known answer
       ansible.builtin.include_tasks: wait.yml
-      when: sublet_host.is_head and (sublet_trial.server_running or not ansible_check_mode)
+      when: sublet_host.is_head and (__model_server_state in ['serving', 'starting'] or not ansible_check_mode)
 
     - name: End the smoke run
       ansible.builtin.import_tasks: revert.yml
       when: model_server_run == 'smoke'
+
+    - name: Leave the server in the nodes' care
+      ansible.builtin.import_tasks: hand_over.yml
+      when: model_server_run == 'serve' and not ansible_check_mode

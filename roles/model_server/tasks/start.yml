@@ -1,7 +1,19 @@
 ---
-- name: start | Clear away an earlier attempt
-  ansible.builtin.import_tasks: revert.yml
+- name: start | Stop an earlier server, and wait for its workers to leave the GPUs
+  sublet_undo:
+    step: serve
+    carry_on: true
+  register: __model_server_cleared
   when: "'serve' in sublet_facts.loan.steps"
+
+# Workers live in Ray's units, so that is the only way to end one that is stuck.
+- name: start | Restart Ray if a worker did not leave
+  ansible.builtin.include_role:
+    name: ray_cluster
+    tasks_from: "{{ __model_server_part }}"
+  loop: [start.yml, watch.yml]
+  loop_control: {loop_var: __model_server_part}
+  when: __model_server_stuck
 
 - name: start | Prepare each GPU node
   when: sublet_host.gpus | length > 0
@@ -9,7 +21,7 @@
     - name: start | See that the GPUs are free
       sublet_check:
         check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
-        within: 10
+        within: "{{ model_server_exit_timeout if __model_server_stuck else 10 }}"
         id: gpu-busy
         fix: Run invoke trial.quiet first.
       when: not ansible_check_mode

@@ -1,7 +1,7 @@
 ---
 - name: wait | Take up a changed known answer
   ansible.builtin.import_tasks: endpoint.yml
-  when: sublet_trial.server_running
+  when: __model_server_state in ['serving', 'starting']
 
 # In short calls, so that progress shows and an interrupt leaves nothing waiting on the node.
 - name: wait | Wait for the known answer

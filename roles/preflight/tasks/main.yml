@@ -6,6 +6,11 @@
     __sublet_strict: false
     __sublet_borrowing: "{{ not preparing | default(false) }}"
 
+- name: Refuse to run beside another bringup
+  sublet_claim:
+    bringup: "{{ bringup }}"
+  when: bringup is defined and sublet_host.is_head
+
 - name: Check the node
   sublet_preflight:
     host: "{{ sublet_host }}"

@@ -11,3 +11,7 @@
 - name: Start a new cluster
   ansible.builtin.include_tasks: start.yml
   when: hostvars[sublet_host.head].__ray_cluster_members.found.differences | default(none) != {}
+
+- name: Have each node watch its peers
+  ansible.builtin.import_tasks: watch.yml
+  when: not ansible_check_mode

@@ -1,15 +1,7 @@
 ---
-- name: start | Refuse to pull the cluster from under a running server
-  sublet_refuse:
-    findings:
-      - id: loan-held
-        message: The Ray cluster is not the wanted one, but the server is running on it
-        fix: Run invoke trial.stop, which keeps the loan, and then this command again.
-  when: sublet_host.is_head and sublet_trial.server_running
-
-- name: start | Stop our stale nodes
+- name: start | Stop our stale nodes, and any server on them
   sublet_undo:
-    step: ray
+    step: [ray, serve]
     phases: [stop]
   when: "'ray' in sublet_facts.loan.steps"
 
@@ -21,7 +13,11 @@
         phase: cleanup
         name: remove our files from /dev/shm
         argv: [find, /dev/shm, -xdev, -mindepth, "1", -gid, "{{ sublet_facts.loan_gid | string }}", -delete]
-      - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.work }}"}
+      - kind: path
+        phase: cleanup
+        name: "{{ sublet_host.layout.work }}"
+        owner: "{{ sublet_facts.user.uid }}"
+        group: "{{ sublet_facts.loan_gid }}"
       - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.ray_token }}"}
       - {kind: path, phase: cleanup, name: "{{ __ray_cluster_scripts[0].dest }}"}
       - {kind: path, phase: cleanup, name: "{{ __ray_cluster_scripts[1].dest }}"}

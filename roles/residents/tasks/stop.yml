@@ -5,13 +5,21 @@
     only_ray: "{{ __residents_step == 'ray' }}"
   register: __residents_running
 
-- name: stop | Record how to start and check each
+- name: stop | Light the fuse
+  ansible.builtin.import_role:
+    name: lease
+    tasks_from: fuse.yml
+  when: __residents_step == 'ray' or not sublet_trial.server_running
+
+- name: stop | Record how to free, start and check each
   sublet_record:
     step: "{{ __residents_step }}"
     entries: "{{ __residents_running.entries }}"
-  when: __residents_running.units | length > 0
+  when: __residents_running.entries | length > 0
 
-- name: stop | Stop each
+- name: stop | Hold each down, and stop it
   sublet_stop:
     entries: "{{ __residents_running.entries }}"
-  when: __residents_running.units | length > 0
+    drop_ins: "{{ __residents_running.drop_ins }}"
+    stops: "{{ __residents_running.stops }}"
+  when: __residents_running.entries | length > 0

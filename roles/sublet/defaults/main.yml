@@ -3,6 +3,9 @@ sublet_gpus: []
 sublet_fabric_interface:
 sublet_infiniband: false
 sublet_residents: []
+sublet_fuse: 10m
+sublet_grace: 5m
+sublet_notify:
 sublet_user: sublet
 sublet_store: /var/lib/sublet/store
 sublet_environment:

@@ -23,12 +23,19 @@ argument_specs:
         default: []
         options:
           name: {description: Its name in reports and in needs., type: str, required: true}
-          unit: {description: Its systemd system unit; by default NAME.service., type: str}
+          unit: {description: Its systemd unit; by default NAME.service., type: str}
+          container: {description: Its Docker or Podman container., type: str}
+          compose: {description: Its Compose project's name., type: str}
+          engine: {description: By default the first that has the container., type: str, choices: [docker, podman]}
+          stop: {description: A shell line or an argument list that stops it., type: raw}
+          start: {description: A shell line or an argument list that starts it., type: raw}
+          running: {description: A command that succeeds while it runs; by default its check., type: raw}
+          user: {description: "Whose user unit, rootless container or commands these are.", type: str}
           needs: {description: Residents that it uses., type: list, elements: str}
           ray: {description: A Ray that must be paused before ours starts., type: bool}
           timeout: {description: Seconds for its check to pass after a start; by default 300., type: int}
           check:
-            description: What must hold, beside its unit being active.
+            description: What must hold, beside its running.
             type: dict
             options:
               http: {description: A URL that answers with success., type: str}
@@ -37,6 +44,17 @@ argument_specs:
               completion: {description: The base URL of an OpenAI-compatible server., type: str}
               model: {description: The model for completion; by default the first listed., type: str}
               api_key_file: {description: A file on the node with a bearer token., type: str}
+      sublet_fuse:
+        description: How far ahead a live bringup keeps the deadline while residents are down and nothing serves.
+        type: str
+        default: 10m
+      sublet_grace:
+        description: How long the node waits for a lost server or peer before it gives itself back.
+        type: str
+        default: 5m
+      sublet_notify:
+        description: A shell line or an argument list, run as root when the node acts alone or a resident stays down.
+        type: raw
       sublet_user:
         description: The system user that runs Ray and vLLM. Made for the loan if it does not exist.
         type: str

@@ -17,7 +17,8 @@ Text = str | None
 HELP = {
     "inventory": "An inventory folder or file. Default: Ansible's own setting, which ships as the lab.",
     "trial": "A trial's name or path. Default: the running trial, else the inventory's default.",
-    "lease": "How long to hold the nodes, such as 90m or 2d; none holds them until teardown.",
+    "lease": "How long to hold the nodes, such as 90m; until when, such as 18:30; or none, for until teardown.",
+    "purge": "Also remove the environments and caches that are kept for the next trial. Weights stay.",
     "json": "Print the result as JSON.",
     "yes": "Stop residents without asking.",
     "check": "Say what would change, and change nothing.",

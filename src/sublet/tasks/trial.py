@@ -13,13 +13,14 @@ from sublet.tasks.base import Text, command
 
 def _show_served(served: dict[str, Any], json: bool) -> None:
     from sublet import console, status
+    from sublet_node.lease import until
 
     if json:
         console.show_json({**served, "findings": []})
     elif "answer" in served:
         print(f"Asked {served['prompt']!r}, the model says: {served['answer'].strip().splitlines()[0]}")
         print(status.endpoint_line(served))
-        print(f"The nodes are held {status.lease_text(served['deadline'])}.")
+        print(f"The nodes are held {until(served['deadline'])}.")
         print(f"Run directory: {served['run_directory']}")
 
 
@@ -96,16 +97,19 @@ def bringup(
 
 
 @command(trial="Accepted and not needed: each node's ledger says what to undo.", yes="Accepted; nothing is asked.")
-def teardown(_: Context, inventory: Text = None, trial: Text = None, yes: bool = False, json: bool = False) -> None:
-    """Give the nodes back: stop ours, revert the patch, restore and check the residents. Weights are kept."""
-    from sublet import console, loan
+def teardown(
+    _: Context, inventory: Text = None, trial: Text = None, purge: bool = False, yes: bool = False, json: bool = False
+) -> None:
+    """Give the nodes back: stop ours, revert the patch, restore and check the residents, audit. Weights are kept."""
+    from sublet import console
     from sublet.session import Session
+    from sublet.teardown import describe, tear_down
 
     session = Session(inventory)
     if session.lab_is_down:
         console.say("The lab is down, so nothing is on loan.")
-    outcome, findings = loan.tear_down(session)
-    console.show(outcome, loan.describe(outcome), json)
+    outcome, findings = tear_down(session, purge=purge)
+    console.show(outcome, describe(outcome), json)
     console.report(findings)
     if findings:
         # Unlike elsewhere, a mistake in the inventory here does not mean that nothing was changed.
@@ -122,17 +126,43 @@ def stop(_: Context, inventory: Text = None) -> None:
     print("The server is stopped; the loan is still open." if stopped else "No server was running.")
 
 
-@command(lease="The time left from now, such as 2h; none holds the nodes until teardown.")
-def extend(_: Context, lease: str, inventory: Text = None) -> None:
-    """Move every node's deadline."""
-    from sublet import context, status
+@command()
+def audit(_: Context, inventory: Text = None, purge: bool = False, json: bool = False) -> None:
+    """Compare each node with its state at the start of the open or the last loan."""
+    from sublet import console
     from sublet.session import Session
+    from sublet.teardown import audit_lines, audited
 
-    seconds = context.lease_seconds(lease)
+    run = Session(inventory).play("audit", purge_store=purge)
+    nodes, lines = {}, []
+    for node, found in run.of("sublet_audit").items():
+        nodes[node] = {"loan": found["loan"], "compared": found["compared"], **audited(run.results[node])}
+        against = f"against the start of loan {found['loan']}" if found["compared"] else "no starting state on record"
+        lines += [f"{node}: {against}", *audit_lines(nodes[node])]
+    console.show({"nodes": nodes, "findings": [each.to_json() for each in run.findings]}, lines, json)
+    console.report(run.findings)
+    sys.exit(console.exit_status(run.findings))
+
+
+@command(lease="The time left from now, such as 2h; a clock time, such as 18:30; or none, for until teardown.")
+def extend(_: Context, lease: str, inventory: Text = None, json: bool = False) -> None:
+    """Move every node's deadline."""
+    from sublet import console
+    from sublet.lease import seconds_left
+    from sublet.session import Session
+    from sublet_node.lease import until
+
+    seconds = seconds_left(lease)
     run = Session(inventory).play("extend", seconds=seconds)
-    for node, moved in run.of("sublet_deadline").items():
-        print(f"{node}: held {status.lease_text(moved['deadline'])}")
-    run.checked()
+    moved = {node: {"deadline": each["deadline"]} for node, each in run.of("sublet_deadline").items()}
+    lines = [f"{node}: held {until(each['deadline'])}" for node, each in moved.items()]
+    console.show({"nodes": moved, "findings": [each.to_json() for each in run.findings]}, lines, json)
+    console.report(run.findings)
+    if missed := sorted({each.node for each in run.findings if each.node}):
+        console.say(f"The deadline was NOT moved on {', '.join(missed)}. When one node leaves, the trial ends.")
+    sys.exit(console.exit_status(run.findings))
 
 
-collection = Collection(*map(_step_task, STEPS), prepare, bringup, teardown, stop, extend, *using.TASKS, *files.TASKS)
+collection = Collection(
+    *map(_step_task, STEPS), prepare, bringup, teardown, audit, stop, extend, *using.TASKS, *files.TASKS
+)

@@ -1,0 +1,53 @@
+"""Which bringup is under way. It is noted on the head before step 1, so that of two only one goes on."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from . import files, layout, ledger, system
+from .findings import refusal
+
+Claim = dict[str, Any]
+
+# A live bringup renews its claim at least once a minute.
+LIFETIME = 150
+
+
+def _path() -> str:
+    return f"{layout.LEDGER}/claim.json"
+
+
+def current() -> Claim | None:
+    with suppress(OSError, LookupError, TypeError, ValueError):
+        claim: Claim = files.read_json(_path())
+        if 0 <= time.time() - claim["seen"] < LIFETIME:
+            return claim
+    return None
+
+
+def make(claim: Claim) -> None:
+    """`replaces` is the id of a claim whose process the controller knows to have ended."""
+    with suppress(OSError):  # A full disk is for the steps to report.
+        ledger.make_folder()
+        with ledger.locked():
+            held = current()
+            if held and held["id"] not in (claim["id"], claim.get("replaces")):
+                message = f"{held['operator']} is bringing up trial {held['trial']} on these nodes right now"
+                lapses = system.clock(held["seen"] + LIFETIME)
+                raise refusal("loan-held", message, f"Wait. If that command has died, its claim lapses at {lapses}.")
+            files.write_json(_path(), {**claim, "seen": time.time()}, 0o600)
+
+
+def renew(id: str) -> None:
+    with suppress(OSError), ledger.locked():
+        if (held := current()) and held["id"] == id:
+            files.write_json(_path(), {**held, "seen": time.time()}, 0o600)
+
+
+def drop(id: str) -> None:
+    with suppress(OSError), ledger.locked():
+        if (held := current()) and held["id"] == id:
+            os.unlink(_path())

@@ -1,0 +1,109 @@
+"""Taking the node, and its deadline. Times are by the node's own clock, so a controller with another does no harm.
+
+`ends` is the end of the lease. While a loan is `floating`, each renewal moves that on, and the known answer fixes it.
+A lit `fuse` keeps the `deadline`, which is what the timer heeds, no more than that many seconds ahead.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from . import layout, ledger, system, timer, undo
+from .findings import Finding, Refusal, refusal
+
+Loan = dict[str, Any]
+
+# However short the lease, a renewal must be able to arrive in time.
+SHORTEST_RENEWAL = 60
+
+
+def _after(seconds: int | None) -> int | None:
+    return None if seconds is None else round(time.time()) + seconds
+
+
+def until(deadline: float | None) -> str:
+    return f"until {system.clock(deadline)}" if deadline else "until teardown"
+
+
+def held_by_another(loan: Loan, node: str = "") -> Finding:
+    holder = f"{loan['operator']} holds this node for trial {loan['trial']} {until(loan['deadline'])}"
+    return Finding("loan-held", f"{holder} (loan {loan['id']})", "Wait, or end it with invoke trial.teardown.", node)
+
+
+def take(
+    loan: Loan, seconds: int | None, floating: bool, node: Callable[[], dict[str, Any]], arm: Callable[[], bool]
+) -> bool:
+    """Opens the ledger and arms the timer as one act: a controller that died between the two would leave a loan
+    that never ends. False if this very loan is open and armed already."""
+    ledger.make_folder()
+    with ledger.locked() as held:
+        if held and held.loan["id"] != loan["id"]:
+            raise Refusal(held_by_another(held.loan))
+        if held:
+            held.refuse_if_ending()
+            changed = arm()
+            if held.data["format"] < ledger.FORMAT:  # Only now has the node a command that reads this one.
+                held.data["format"], changed = ledger.FORMAT, True
+                for number, entry in enumerate(held.entries):
+                    entry["number"] = number
+                held.save()
+            return changed
+        if unfinished := undo.finish_closing():
+            raise Refusal(*unfinished)
+        if os.path.exists(f"{layout.LEDGER}/{loan['id']}"):
+            left = f"This node has left loan {loan['id']}, which others still hold"
+            raise refusal("loan-held", left, "Run invoke trial.teardown, then bring the trial up again.")
+        loan = {**loan, "lease": seconds, "floating": floating, "ends": _after(seconds), "fuse": None}
+        renew(loan)
+        ledger.create(loan, timer.entries(), node())
+        arm()
+    return True
+
+
+def renew(loan: Loan) -> None:
+    loan.setdefault("ends", loan.get("deadline"))
+    if loan.get("floating") and loan["lease"] is not None:
+        loan["ends"] = _after(max(loan["lease"], SHORTEST_RENEWAL))
+    loan["deadline"] = min(filter(None, (loan["ends"], _after(loan.get("fuse")))), default=None)
+
+
+def renew_for_operator(loan: Loan) -> None:
+    """A live bringup may be mending what the node has noticed, so the grace period starts again."""
+    if trouble := loan.get("trouble"):
+        afresh = round(time.time()) + max(trouble["grace"], SHORTEST_RENEWAL)
+        loan["trouble"] = {**trouble, "until": max(trouble["until"], afresh)}
+    renew(loan)
+
+
+def set_fuse(loan: Loan, seconds: int | None) -> None:
+    loan["fuse"] = seconds
+    renew(loan)
+
+
+def start_counting(loan: Loan) -> None:
+    """The server has given the known answer."""
+    if loan.get("floating"):
+        extend(loan, loan["lease"])
+    else:
+        set_fuse(loan, None)
+
+
+def extend(loan: Loan, seconds: int | None) -> None:
+    loan.update(ends=_after(seconds), floating=False)
+    set_fuse(loan, None)
+
+
+def change(book: ledger.Ledger, how: Callable[[Loan], None], dry_run: bool, event: str | None = None) -> bool:
+    """A reboot ends the loan anyway, so on a full disk the copy in memory is enough."""
+    book.refuse_if_ending()
+    before = dict(book.loan)
+    how(book.loan)
+    changed = book.loan != before
+    if changed and not dry_run:
+        if event:
+            book.note(f"{event}; it is held {until(book.loan['deadline'])}")
+        book.save_progress()
+    return changed

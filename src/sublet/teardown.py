@@ -1,0 +1,101 @@
+"""Teardown and the audit: what came of them on each node, as data and as text."""
+
+import time
+from typing import Any
+
+from sublet import console, runner
+from sublet.session import Session
+from sublet_node import lease, system
+from sublet_node.audit import CHANGED, KEPT, ON_LOAN
+from sublet_node.findings import RESIDUE, Finding
+
+CATEGORIES = {KEPT: "kept on purpose", CHANGED: "changed by someone else", RESIDUE: "RESIDUE"}
+
+
+def tear_down(session: Session, only_loan: str = "", purge: bool = False) -> tuple[dict[str, Any], list[Finding]]:
+    started = time.monotonic()
+    run = runner.Run() if session.lab_is_down else session.play("teardown", loan=only_loan, purge_store=purge)
+    status = console.exit_status(run.findings)
+    console.timed("", "teardown", "FAILED" if status in (1, 2) else "changed" if run.changed else "ok", started)
+    unreached = {finding.node for finding in run.findings if finding.id == "unreachable"}
+    nodes = {
+        node: _outcome(run.results.get(node, {}), node in unreached) for node in sorted({*run.results, *unreached})
+    }
+    return {
+        "changed": run.changed,
+        "nodes": nodes,
+        "run_directory": next((each.get("run") for each in run.of("sublet_collect").values()), None),
+        "findings": [finding.to_json() for finding in run.findings],
+    }, run.findings
+
+
+def _outcome(results: dict[str, Any], unreached: bool) -> dict[str, Any]:
+    undone, facts = results.get("sublet_undo", {}), results.get("sublet_facts", {})
+    held, last = facts.get("loan") or {}, facts.get("last_loan") or {}
+    kept = {each["path"]: each["size"] for each in facts.get("checkpoints", {}).values()}
+    # The timer may have finished the loan between two of the teardown's tasks.
+    loan = undone.get("loan") or (last.get("id") if "sublet_collect" in results else None)
+    return {
+        "loan": loan,
+        "reached": not unreached,
+        "released": undone.get("released", False)
+        or bool(loan and not held and loan == last.get("id") and not last["outstanding"]),
+        "outstanding": held.get("outstanding", []),
+        "deadline": held.get("deadline"),
+        "ending": last.get("ending") if loan == last.get("id") else None,
+        "residents": results.get("sublet_health", {}).get("residents", []),
+        "weights": [{"path": path, "size": size} for path, size in kept.items()],
+        **audited(results),
+    }
+
+
+def audited(results: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "differences": results.get("sublet_audit", {}).get("differences", []),
+        "purged": results.get("sublet_purge", {}).get("removed", []),
+    }
+
+
+def describe(outcome: dict[str, Any]) -> list[str]:
+    lines = []
+    for node, found in outcome["nodes"].items():
+        lines.append(f"{node}: {_headline(found)}")
+        lines += [f"  {resident_line(resident)}" for resident in found["residents"]]
+        lines += audit_lines(found)
+    if outcome["run_directory"]:
+        lines.append(f"Run directory: {outcome['run_directory']}")
+    return lines
+
+
+def _headline(found: dict[str, Any]) -> str:
+    if found["released"]:
+        return "given back" if "operator" in (found["ending"] or "operator") else found["ending"]
+    if not found["reached"]:
+        return "NOT REACHED. If it is on loan, all of it is outstanding until a rerun, or until it gives itself back"
+    if found["loan"]:
+        return f"STILL HELD, and the node will retry. Outstanding: {', '.join(found['outstanding']) or 'see below'}"
+    return "not on loan" if not found["outstanding"] else f"in another loan {lease.until(found['deadline'])}"
+
+
+def resident_line(resident: dict[str, Any]) -> str:
+    said = f"{resident['name']:<16} {resident['state']}"
+    if resident["state"] == "stopped" and resident["woken_by"]:
+        return f"{said}, until {' or '.join(resident['woken_by'])} wakes it"
+    if resident["problem"] and resident["unhealthy_before"]:
+        said += ", as it was before the loan"
+    return said + (f": {resident['problem']}" if resident["problem"] else "")
+
+
+def audit_lines(found: dict[str, Any]) -> list[str]:
+    lines = [f"  purged {each['path']} ({system.amount(each['size'])})" for each in found["purged"]]
+    listed = [each for each in found["differences"] if each["detail"] != ON_LOAN]
+    if on_loan := len(found["differences"]) - len(listed):
+        lines.append(f"  {on_loan} differences are {ON_LOAN}; --json lists them")
+    for category, title in CATEGORIES.items():
+        if differences := [each for each in listed if each["category"] == category]:
+            lines.append(f"  {title}:")
+            for each in differences:
+                kind = "" if each["kind"] == "path" else f"{each['kind']} "
+                size = f" ({system.amount(each['size'])})" if each["size"] else ""
+                lines.append(f"    {kind}{each['name']}{size}: {each['detail']}")
+    return lines
