@@ -1,12 +1,14 @@
 """Every test gets a node and a controller made of temporary folders."""
 
+import os
 import shutil
 import threading
+import time
 
 import pytest
-from stand_ins import Systemd, Web, open_loan
+from stand_ins import Clock, Systemd, Web, open_loan, take
 
-from sublet_node import layout, system
+from sublet_node import audit, kinds, layout, ledger, shm, survey, system
 
 HARMLESS_PROGRAMS = ("sh", "test", "sleep")
 
@@ -18,7 +20,14 @@ def sandbox(tmp_path_factory, monkeypatch):
     for name, value in list(vars(layout).items()):
         if name.isupper() and str(value).startswith("/"):
             monkeypatch.setattr(layout, name, f"{root}{value}")
-    (root / "bin").mkdir()
+    for folder in ("bin", "dev/shm", "etc/systemd/system", "run/systemd/system", "tmp"):
+        (root / folder).mkdir(parents=True)
+    monkeypatch.setattr(shm, "PATH", f"{root}/dev/shm")
+    monkeypatch.setattr(audit, "_SCRATCH", (shm.PATH, f"{root}/tmp"))
+    monkeypatch.setattr(kinds, "LINGERING", f"{root}{kinds.LINGERING}")
+    monkeypatch.setattr(survey, "_accounts", lambda path, read=survey._accounts: read(f"{root}{path}"))
+    monkeypatch.setattr(ledger, "RESERVE_BYTES", 64)
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # for speed; faults.Disk keeps track of what is durable
     for name in HARMLESS_PROGRAMS:
         (root / "bin" / name).symlink_to(shutil.which(name))
     monkeypatch.setattr(system, "SEARCH_PATH", str(root / "bin"))
@@ -47,15 +56,38 @@ def program(sandbox):
 @pytest.fixture
 def systemd(monkeypatch):
     fake, run = Systemd(), system.run
-    monkeypatch.setattr(
-        system, "run", lambda argv, *a, **k: fake.systemctl(argv) if argv[0] == "systemctl" else run(argv, *a, **k)
-    )
+
+    def run_or_answer(argv, *more, **options):
+        if argv[0] != "systemctl":
+            return run(argv, *more, **options)
+        return fake.systemctl(argv, options["env"]["USER"] if "--user" in argv else None)
+
+    monkeypatch.setattr(system, "run", run_or_answer)
     return fake
 
 
 @pytest.fixture
 def loan():
     return open_loan()
+
+
+@pytest.fixture
+def armed(systemd, clock):
+    """An hour's loan with its timer."""
+    take()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    fake = Clock()
+    monkeypatch.setattr(time, "time", lambda: fake.now)
+    return fake
+
+
+@pytest.fixture
+def launcher(program):
+    """Start commands run as they are, with no scope and no journal."""
+    program("systemd-run", 'shift 5; exec "$@"')
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from cli import ROOT
 from sublet import environment, trial
 from sublet.fleet import Fleet, Node
 
-LOAN = {"id": "1", "trial": "demo", "operator": "ada@desk"}
+LOAN = {"id": "1", "trial": "demo", "operator": "ada@desk", "deadline": None}
 
 
 def node(name, gpus=(), ray_port=26379, **facts):
@@ -61,14 +61,22 @@ def test_machines(nodes, found):
         ([node("a", loan=LOAN), node("b")], []),
         ([node("a"), node("b", loan=LOAN | {"trial": "other"})], ["b"]),
         ([node("a", loan=LOAN), node("b", loan=LOAN | {"id": "2"})], ["b"]),
-        ([node("a", loan=LOAN, server="active", endpoint={"settings": "now"})], []),
-        ([node("a", loan=LOAN, server="active", endpoint={"settings": "earlier"})], ["a"]),
-        ([node("a", loan=LOAN, server="failed", endpoint={"settings": "earlier"})], []),
+        ([node("a", loan=LOAN, server="active", endpoint={"settings": "earlier"})], []),
     ],
-    ids=["ours", "other-trial", "two-loans", "serving-the-same", "serving-otherwise", "dead-server"],
+    ids=["ours", "other-trial", "two-loans", "serving-otherwise"],
 )
 def test_loans(nodes, held):
-    assert where(fleet(*nodes).loan_findings("demo", "now")) == [("loan-held", name) for name in held]
+    assert where(fleet(*nodes).loan_findings("demo")) == [("loan-held", name) for name in held]
+
+
+def test_holder_is_named_with_the_end_of_the_loan():
+    [finding] = fleet(node("a", loan=LOAN)).loan_findings("other")
+    assert "ada@desk holds this node for trial demo until teardown" in finding.message
+
+
+@pytest.mark.parametrize(("server", "settings"), [("active", "abc"), ("failed", None)])
+def test_only_a_running_server_has_settings(server, settings):
+    assert fleet(node("a", server=server, endpoint={"settings": "abc"})).server_settings == settings
 
 
 def test_infiniband_and_a_nodes_own_fabric_variables():

@@ -5,40 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from stand_ins import LOAN, command_entry, open_loan, path_entry, record, refused
+from stand_ins import command_entry, ledger_path, open_loan, path_entry, record, refused, take
 
 from sublet_node import layout, ledger, undo
-
-
-def ledger_file():
-    return Path(layout.LEDGER, "open/ledger.json")
-
-
-def test_taking_the_same_loan_again_changes_nothing(loan):
-    before = ledger_file().read_bytes()
-    assert ledger.take({"id": loan}, 5, {}) is False
-    assert ledger_file().read_bytes() == before
-
-
-def test_another_loan_is_refused_with_its_holder(loan):
-    with refused("loan-held", "ada@desk", "demo"):
-        open_loan("20260102-other")
-
-
-def test_ended_loan_cannot_be_opened_again_but_a_new_one_can(loan):
-    undo.undo()
-    with refused("loan-held", "has left loan"):
-        open_loan(loan)
-    open_loan("20260102-other")
-    assert (ledger.read().loan["id"], ledger.last_closed().loan["id"]) == ("20260102-other", LOAN)
 
 
 def test_ledger_and_backups_are_for_their_owner_alone(loan, tmp_path):
     (tmp_path / "file").write_text("secret")
     record(path_entry(tmp_path / "file"))
     [backup] = Path(ledger.read().backups).iterdir()
-    modes = [stat.S_IMODE(os.stat(each).st_mode) for each in (layout.LEDGER, ledger_file(), backup)]
-    assert modes == [0o700, 0o600, 0o600]
+    secret = (ledger_path(), ledger_path().with_name("start.json"), layout.LEDGER_COPY, backup)
+    modes = [stat.S_IMODE(os.stat(each).st_mode) for each in (layout.LEDGER, *secret)]
+    assert modes == [0o700, 0o600, 0o600, 0o600, 0o600]
 
 
 def test_recording_needs_a_loan(tmp_path):
@@ -78,19 +56,31 @@ def test_nothing_is_recorded_in_a_loan_that_is_ending(loan, tmp_path):
 
 
 def test_newer_format_is_refused_and_left_as_it_is(loan):
-    newer = json.dumps(json.loads(ledger_file().read_text()) | {"format": ledger.FORMAT + 1})
-    ledger_file().write_text(newer)
+    newer = json.dumps(json.loads(ledger_path().read_text()) | {"format": ledger.FORMAT + 1})
+    ledger_path().write_text(newer)
     with refused("ledger-unreadable", f"its format is {ledger.FORMAT + 1}", "a later one"):
         undo.undo()
-    assert ledger_file().read_text() == newer
+    assert ledger_path().read_text() == newer
 
 
 @pytest.mark.parametrize("content", [b"", b'{"format": 1, "lo', b"\xff\0", b"[]", b'{"format": 1}'])
 def test_corrupt_ledger_is_not_taken_for_a_free_node(loan, content):
-    ledger_file().write_bytes(content)
-    with refused("ledger-unreadable", "by hand"):
-        open_loan("20260102-other")
-    assert ledger_file().read_bytes() == content
+    ledger_path().write_bytes(content)
+    os.unlink(layout.LEDGER_COPY)
+    with refused("loan-held", "ada@desk"):
+        take("20260102-other")
+    assert ledger_path().read_bytes() == content
+
+
+def test_summary_keeps_the_notify_command_to_itself():
+    open_loan(notify="post hunter2")
+    assert "hunter2" not in json.dumps(ledger.read().summary())
+
+
+def test_units_of_one_name_are_recorded_for_each_user(loan):
+    unit = {"kind": "unit", "phase": "residents", "name": "stt.service", "state": "running"}
+    record(unit, unit | {"user": "ada"}, unit | {"user": "bo"})
+    assert ledger.read().summary()["paused"] == ["stt.service", "ada/stt.service", "bo/stt.service"]
 
 
 def test_concurrent_recorders_lose_nothing(loan, tmp_path):

@@ -1,4 +1,5 @@
 import ast
+import json
 import os
 import signal
 import subprocess
@@ -6,7 +7,7 @@ import sys
 
 import pytest
 from cli import ROOT
-from stand_ins import command_entry, open_loan, record
+from stand_ins import command_entry, events, open_loan, path_entry, record
 
 from sublet import node_command
 from sublet_node import cli, ledger
@@ -14,17 +15,17 @@ from sublet_node import cli, ledger
 NODE_CODE = sorted((ROOT / "plugins/module_utils/sublet_node").glob("*.py"))
 
 
-def test_command_runs_with_no_site_packages():
-    done = subprocess.run([sys.executable, "-I", "-S", node_command.build(), "--help"], capture_output=True, text=True)
+def test_command_runs_with_no_site_packages(tmp_path):
+    (command := tmp_path / "sublet-node").write_bytes(node_command.build())
+    done = subprocess.run([sys.executable, "-I", "-S", command, "--help"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "give-back" in done.stdout
 
 
-def test_same_source_gives_the_same_bytes():
-    path = node_command.build()
-    first = path.read_bytes()
-    path.unlink()
-    assert node_command.build().read_bytes() == first
+def test_same_source_gives_the_same_bytes(clock):
+    first = node_command.build()
+    clock.advance(86400)
+    assert node_command.build() == first
 
 
 @pytest.mark.parametrize("path", NODE_CODE, ids=lambda path: path.name)
@@ -70,3 +71,22 @@ def test_unfinished_give_back_says_so(main, loan, capsys):
     record(command_entry("stuck", "exit 1", "cleanup"))
     assert main("give-back") == 1
     assert "is not yet given back" in capsys.readouterr().out
+
+
+def test_owner_is_named_as_the_cause(main, loan, capsys):
+    assert main("give-back") == 0
+    assert capsys.readouterr().out == f"Loan {loan} was given back by the node's owner.\n"
+    assert events()[-1] == "given back by the node's owner"
+
+
+def test_residue_alone_gives_status_3(main, loan, tmp_path):
+    (tmp_path / "file").write_text("first")
+    record(path_entry(tmp_path / "file", sha256="ours"))
+    (tmp_path / "file").write_text("theirs")
+    assert main("give-back") == 3
+
+
+def test_status_is_json_with_or_without_a_loan(main, capsys):
+    assert (main("status"), json.loads(capsys.readouterr().out)) == (0, None)
+    open_loan()
+    assert (main("status"), json.loads(capsys.readouterr().out)["operator"]) == (0, "ada@desk")

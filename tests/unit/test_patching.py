@@ -1,12 +1,13 @@
 import py_compile
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from patch_sources import APPLIED, CALLER, NEEDED, NOT_NEEDED, PATCH, REWORDED, install
-from stand_ins import record, refused
+from stand_ins import ids, record, refused
 
-from sublet_node import patching, system, undo
+from sublet_node import audit, patching, system, undo
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def test_revert_restores_the_file_and_leaves_no_patched_bytecode(plan, loan, tmp
     patching.apply(PATCH, entries)
     assert path.stat().st_mode == before[path][1]
     py_compile.compile(path)
-    assert undo.undo(step="patch").findings == []
+    assert undo.undo(steps=["patch"]).findings == []
     assert snapshot(tmp_path) == before
 
 
@@ -103,3 +104,53 @@ def test_file_that_changed_since_the_plan_is_not_edited(plan, tmp_path):
     with refused("patch-unrecognised", "has just changed"):
         patching.apply(PATCH, entries)
     assert path.read_text() == NEEDED + "# upgraded\n"
+
+
+@pytest.fixture
+def patch(plan, loan):
+    def run():
+        entries = plan()["entries"]
+        record(*entries, step="patch")
+        patching.apply(PATCH, entries)
+
+    return run
+
+
+@pytest.fixture
+def patched(patch, tmp_path):
+    path = install(tmp_path, NEEDED)
+    py_compile.compile(path)
+    patch()
+    return path
+
+
+def test_upgraded_file_and_its_bytecode_are_left_as_someone_elses(patched, tmp_path):
+    patched.write_text(NOT_NEEDED)
+    bytecode = py_compile.compile(patched)
+    upgraded = snapshot(tmp_path)
+    outcome = undo.undo()
+    assert (outcome.findings, outcome.released, snapshot(tmp_path)) == ([], True, upgraded)
+    found = {each.name: each.category for each in audit.audit(str(tmp_path / "store"), [])["differences"]}
+    assert found[str(patched)] == found[bytecode] == audit.CHANGED
+
+
+def test_uninstalled_file_is_not_brought_back(patched, tmp_path):
+    patched.unlink()
+    assert undo.undo().findings == []
+    assert snapshot(tmp_path) == {}
+
+
+def test_edited_file_that_still_holds_our_patch_is_a_residue(patched, tmp_path):
+    patched.write_text(APPLIED + "# theirs\n")
+    assert ids(undo.undo().findings) == ["residue"]
+    assert patched.read_text() == APPLIED + "# theirs\n"
+    [residue] = [each for each in audit.audit(str(tmp_path / "store"), [])["differences"] if each.remove]
+    *command, backup, target = residue.remove.split()
+    assert (command, Path(backup).read_text(), target) == (["sudo", "cp"], NEEDED, str(patched))
+
+
+def test_upgrade_that_is_patched_in_turn_comes_back_as_the_upgrade(patched, patch):
+    patched.write_text(NEEDED + "# upgraded\n")
+    patch()
+    assert undo.undo().findings == []
+    assert patched.read_text() == NEEDED + "# upgraded\n"

@@ -3,9 +3,7 @@ from stand_ins import refused
 
 from sublet_node import residents
 
-
-def order(declared, **options):
-    return [each["unit"].removesuffix(".service") for each in residents.stop_order(declared, **options)]
+SCRIPT = {"stop": "x", "start": "y", "running": "z"}
 
 
 def running(systemd, *names):
@@ -26,46 +24,6 @@ def test_unit_names(resident, unit):
     assert residents.unit_of(resident) == unit
 
 
-def test_each_stops_before_what_it_needs(systemd):
-    running(systemd, "a", "b", "c")
-    assert order([{"name": "b", "needs": ["a"]}, {"name": "a"}, {"name": "c", "needs": ["b"]}]) == ["c", "b", "a"]
-
-
-def test_stopped_resident_is_left_out_but_still_orders_the_others(systemd):
-    running(systemd, "a", "c")
-    systemd.add("b.service", "inactive")
-    assert order([{"name": "a"}, {"name": "b", "needs": ["a"]}, {"name": "c", "needs": ["b"]}]) == ["c", "a"]
-
-
-@pytest.mark.parametrize("relation", ["RequiredBy", "BoundBy", "ConsistsOf"])
-def test_undeclared_unit_that_would_fall_with_a_resident_goes_first(systemd, relation):
-    systemd.add("stt.service", **{relation: "captions.service idle.service"})
-    systemd.add("captions.service", RequiredBy="stt.service")
-    systemd.add("idle.service", "inactive")
-    assert order([{"name": "stt"}]) == ["captions", "stt"]
-
-
-@pytest.mark.parametrize("dependent", ["captions.service", "captions.socket", "srv-models.mount"])
-def test_every_unit_that_is_stopped_is_recorded_under_its_own_name(systemd, dependent):
-    systemd.add("stt.service", RequiredBy=dependent)
-    systemd.add(dependent)
-    entries = residents.undo_entries(residents.stop_order([{"name": "stt"}]))
-    assert [entry["name"] for entry in entries if entry["kind"] == "unit"] == [dependent, "stt.service"]
-
-
-def test_alias_is_stopped_once_and_keeps_its_check(systemd):
-    systemd.add("vllm.service")
-    systemd.aliases["llm.service"] = "vllm.service"
-    _, evidence = residents.undo_entries(residents.stop_order([{"name": "llm", "check": {"command": "exit 0"}}]))
-    assert evidence["check"] == {"command": "exit 0", "unit": "vllm.service"}
-
-
-def test_only_ray_takes_the_owners_ray_and_what_needs_it(systemd):
-    running(systemd, "ray", "app", "stt")
-    declared = [{"name": "stt"}, {"name": "ray", "ray": True}, {"name": "app", "needs": ["ray"]}]
-    assert order(declared, only_ray=True) == ["app", "ray"]
-
-
 def test_health_tells_four_states_apart(systemd):
     running(systemd, "well", "ill")
     systemd.add("off.service", "inactive")
@@ -76,6 +34,24 @@ def test_health_tells_four_states_apart(systemd):
     assert residents.health([]) == []
 
 
+def test_sleeping_service_is_not_woken_by_its_check(systemd, web):
+    systemd.add("stt.service", "inactive", TriggeredBy="stt.socket stt.timer")
+    systemd.add("stt.socket")
+    [found] = residents.health([{"name": "stt", "check": {"http": web.url}}])
+    assert (found["state"], found["woken_by"], web.requests) == ("stopped", ["stt.socket"], [])
+
+
+def test_unit_of_an_unknown_user_is_missing(systemd):
+    [found] = residents.health([{"name": "stt", "user": "no-such-user"}])
+    assert (found["state"], found["problem"]) == ("missing", "there is no user no-such-user")
+
+
+@pytest.mark.parametrize(("running", "check", "state"), [(0, 0, "healthy"), (0, 1, "unhealthy"), (1, 0, "stopped")])
+def test_health_of_a_command_resident(running, check, state):
+    resident = {"name": "a", **SCRIPT, "running": f"exit {running}", "check": {"command": f"exit {check}"}}
+    assert residents.health_of(resident)["state"] == state
+
+
 @pytest.mark.parametrize(
     ("declared", "cause"),
     [
@@ -84,6 +60,20 @@ def test_health_tells_four_states_apart(systemd):
         ([{"name": "a", "needs": ["b"]}], "a needs b, which is not a resident"),
         ([{"name": "a"}, {"name": "a", "unit": "b"}], "share a name"),
         ([{"name": "a"}, {"name": "b", "unit": "a.service"}], "or a unit"),
+        ([{"name": "a", "container": "x"}, {"name": "b", "container": "x"}], "a container"),
+        ([{"name": "a", "unit": "x", "container": "y"}], "both unit and container"),
+        ([{"name": "a", "compose": "x", **SCRIPT}], "both compose and stop"),
+        ([{"name": "a", "stop": "x"}], "both a stop and a start"),
+        ([{"name": "a", "start": "x"}], "both a stop and a start"),
+        ([{"name": "a", "stop": "x", "start": "y", "check": {"http": None}}], "a check or a running command"),
+        ([{"name": "a", "running": "x"}], "running goes with stop and start"),
+        ([{"name": "a", "engine": "docker"}], "engine goes with container or compose"),
+        ([{"name": "a", **SCRIPT, "running": True}], "running is a shell line"),
+        ([{"name": "a", **SCRIPT, "stop": {"echo a": "b"}}], "put it in quotes"),
+        ([{"name": "a", "check": {"command": False}}], "check.command is a shell line"),
+        ([{"name": "speech to text"}], "not a unit's name"),
+        ([{"name": "a", "unit": "stt*"}], "not a unit's name"),
+        ([{"name": "a", "unit": "/etc/systemd/system/stt.service"}], "not a unit's name"),
     ],
 )
 def test_impossible_declarations_are_refused(declared, cause):
@@ -91,8 +81,20 @@ def test_impossible_declarations_are_refused(declared, cause):
         residents.validate(declared)
 
 
-def test_a_transient_unit_is_never_stopped_even_as_a_dependent(systemd):
-    systemd.add("stt.service", RequiredBy="run-u7.service")
-    systemd.add("run-u7.service", Transient="yes")
-    with refused("resident-transient", "run-u7.service"):
-        residents.stop_order([{"name": "stt"}])
+def test_every_mistake_is_reported_at_once():
+    with refused("bad-inventory") as caught:
+        residents.validate([{"name": "a", "stop": "x"}, {"name": "b c", "needs": ["d"]}])
+    assert len(caught.value.findings) == 3
+
+
+def test_residents_of_every_kind_may_stand_together():
+    declared = [
+        {"name": "stt", "container": None, "stop": None, "needs": None, "check": None},
+        {"name": "adas stt", "unit": "stt", "user": "ada"},
+        {"name": "escaped", "unit": "tts@a\\x2db.socket"},
+        {"name": "web", "container": "stt", "engine": "podman"},
+        {"name": "stack", "compose": "stt", "needs": ["web"]},
+        {"name": "my script", "stop": "x", "start": ["y", 1], "check": {"tcp": 80}},
+    ]
+    residents.validate(declared)
+    assert list(map(residents.kind_of, declared)) == ["unit", "unit", "unit", "container", "compose", "command"]

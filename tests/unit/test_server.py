@@ -61,7 +61,7 @@ def test_loading_server_reports_progress(served):
 def test_ready_on_the_known_answer_asked_with_the_key(served, web):
     web.serve_model(" PARIS.")
     Path(layout.API_KEY).write_text("hunter2\n")
-    assert server.wait(served | {"has_key": True}, 0, 3600) == {"answer": " PARIS."}
+    assert server.wait(served | {"has_key": True}, 0, 3600) == {"answer": " PARIS.", "health": f"{web.url}/health"}
     assert web.requests[-1].headers["Authorization"] == "Bearer hunter2"
     assert server.state() == {"state": "serving", "answer": " PARIS."}
 

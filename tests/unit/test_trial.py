@@ -67,6 +67,8 @@ def test_trial_that_is_not_there_is_refused_with_the_known_ones(name):
         (BASE + "serve: {max model len: 1}\n", "not a flag name"),
         (BASE + "serve: {host: [0.0.0.0]}\napi_key_file: key\n", "host needs a name"),
         (BASE + "lease: 24\n", "lease: 24 is not a duration"),
+        (BASE + "lease: 18:30\n", 'in quotes, like "18:30"'),
+        (BASE + "lease: 90\n", 'a duration like "90m"'),
         (BASE + "lease:\n", "lease: give a duration"),
         (BASE + "start_timeout: none\n", "not a duration"),
         (BASE + "object_store: 1MiB\n", "object_store"),
@@ -134,11 +136,9 @@ def test_loopback_needs_no_key(load, host):
     assert load(f"{BASE}serve: {{host: '{host}'}}").flags()["host"] == host
 
 
-@pytest.mark.parametrize(
-    ("text", "seconds"), [("45s", 45), ("90m", 5400), ("1h 30M", 5400), ("1.5h", 5400), ("2d", 172800), ("None", None)]
-)
-def test_lease_lengths(text, seconds):
-    assert trial.lease_seconds(text) == seconds
+@pytest.mark.parametrize("written", ['"18:30"', "08:00", "6pm", "none", "2027-01-31 08:00", "2027-01-31 08:00:00"])
+def test_lease_may_be_a_clock_time(load, written):
+    assert load(f"{BASE}lease: {written}\n").lease == written.strip('"')
 
 
 @pytest.mark.parametrize("text", ["", "10", "-1h", "0s", "2w", "400d", "1h30"])

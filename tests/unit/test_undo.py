@@ -1,10 +1,9 @@
 import errno
-import time
 
 import pytest
-from stand_ins import command_entry, ids, open_loan, path_entry, record, refused
+from stand_ins import command_entry, ids, path_entry, pause, record, refused
 
-from sublet_node import checks, ledger, residents, system, undo
+from sublet_node import checks, ledger, system, tick, undo
 
 
 @pytest.fixture
@@ -18,18 +17,11 @@ def traced(trace, name, phase):
     return command_entry(name, f"echo {name} >> {trace}", phase)
 
 
-def pause(systemd, *declared):
-    """As the residents role does."""
-    order = residents.stop_order(declared)
-    record(*residents.undo_entries(order), step="quiet")
-    for resident in order:
-        systemd.units[resident["unit"]]["ActiveState"] = "inactive"
-
-
 @pytest.fixture
 def stt(loan, systemd):
     systemd.add("stt.service")
-    pause(systemd, {"name": "stt"})
+    pause({"name": "stt"})
+    systemd.actions.clear()
     return "stt.service"
 
 
@@ -52,7 +44,7 @@ def test_second_undo_does_nothing(stt, systemd):
 def test_one_step_is_undone_alone_and_keeps_the_loan(loan, trace):
     record(traced(trace, "ray", "stop"), step="ray")
     record(traced(trace, "serve", "stop"), step="serve")
-    assert not undo.undo(step="serve").released
+    assert not undo.undo(steps=["serve"]).released
     assert trace.read_text() == "serve\n"
     assert ledger.read().summary()["steps"] == ["ray"]
 
@@ -60,12 +52,12 @@ def test_one_step_is_undone_alone_and_keeps_the_loan(loan, trace):
 def test_restoring_services_leaves_the_clean_up_for_later(stt, systemd, trace):
     record(traced(trace, "tidy", "cleanup"))
     assert not undo.undo(["stop", "files", "residents"]).released
-    assert (systemd.state(stt), trace.read_text(), undo.overdue()) == ("active", "", None)
+    assert (systemd.state(stt), trace.read_text(), tick.overdue(ledger.read())) == ("active", "", None)
 
 
 def test_dry_run_lists_and_changes_nothing(stt, systemd):
     before = ledger.read().data
-    assert [entry["name"] for entry in undo.undo(dry_run=True).handled] == [stt, stt]
+    assert [entry["kind"] for entry in undo.undo(dry_run=True).handled if entry["name"] == stt] == ["check", "unit"]
     assert (ledger.read().data, systemd.actions) == (before, [])
 
 
@@ -110,7 +102,7 @@ def test_release_waits_for_open_entries(loan, trace, tmp_path):
     record(traced(trace, "timer", "release"), command_entry("stuck", f"test -e {tmp_path}/mended", "cleanup"))
     assert not undo.undo().released
     assert trace.read_text() == ""
-    assert "earlier attempt" in undo.overdue()
+    assert "earlier attempt" in tick.overdue(ledger.read()).by
     (tmp_path / "mended").touch()
     assert undo.undo().released
     assert trace.read_text() == "timer\n"
@@ -120,15 +112,15 @@ def test_residents_start_after_what_they_need_and_only_if_they_ran(loan, systemd
     systemd.add("ui.service")
     systemd.add("image.service")
     systemd.add("idle.service", "inactive")
-    pause(systemd, {"name": "image"}, {"name": "ui", "needs": ["image"]}, {"name": "idle"})
+    pause({"name": "image"}, {"name": "ui", "needs": ["image"]}, {"name": "idle"})
     assert ledger.read().summary()["paused"] == ["ui.service", "image.service"]
     assert undo.undo().findings == []
-    assert systemd.actions == ["start image.service", "start ui.service"]
+    assert systemd.actions == ["stop ui.service", "stop image.service", "start image.service", "start ui.service"]
 
 
 def test_resident_that_will_not_start_holds_the_loan_but_not_the_others(stt, systemd):
     systemd.add("tts.service")
-    pause(systemd, {"name": "tts"})
+    pause({"name": "tts"})
     systemd.broken.add("tts.service")
     outcome = undo.undo()
     assert (set(ids(outcome.findings)), outcome.released) == ({"resident-unhealthy"}, False)
@@ -141,7 +133,7 @@ def test_resident_that_will_not_start_holds_the_loan_but_not_the_others(stt, sys
 def test_resident_is_back_only_when_its_own_check_passes(loan, systemd, web):
     systemd.add("stt.service")
     web.pages["/health"] = b""
-    pause(systemd, {"name": "stt", "check": {"http": f"{web.url}/health"}, "timeout": 0.01})
+    pause({"name": "stt", "check": {"http": f"{web.url}/health"}, "timeout": 0.01})
     web.pages["/health"] = 503
     [finding] = undo.undo().findings
     assert finding.id == "resident-unhealthy"
@@ -152,29 +144,12 @@ def test_resident_is_back_only_when_its_own_check_passes(loan, systemd, web):
 @pytest.mark.parametrize("starts", [True, False])
 def test_resident_that_was_unhealthy_is_started_but_excused(loan, systemd, starts):
     systemd.add("stt.service")
-    pause(systemd, {"name": "stt", "check": {"command": "exit 1"}})
+    pause({"name": "stt", "check": {"command": "exit 1"}})
     if not starts:
         systemd.broken.add("stt.service")
     outcome = undo.undo()
-    assert (outcome.findings, outcome.released, systemd.actions) == ([], True, ["start stt.service"])
+    assert (outcome.findings, outcome.released, systemd.actions[-1]) == ([], True, "start stt.service")
     assert ledger.last_closed().summary()["excused"] == ["stt.service"]
-
-
-def test_node_is_overdue_from_its_deadline(monkeypatch):
-    assert undo.overdue() is None
-    open_loan(seconds=3600)
-    deadline = ledger.read().loan["deadline"]
-    monkeypatch.setattr(time, "time", lambda: deadline - 1)
-    assert undo.overdue() is None
-    monkeypatch.setattr(time, "time", lambda: deadline)
-    assert "end of the lease" in undo.overdue()
-
-
-def test_loan_without_a_deadline_is_overdue_only_after_a_reboot(monkeypatch):
-    open_loan(seconds=None)
-    assert undo.overdue() is None
-    monkeypatch.setattr(system, "boot_id", lambda: "second-boot")
-    assert "reboot" in undo.overdue()
 
 
 def resident_entries(name, excused=False):

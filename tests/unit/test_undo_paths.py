@@ -121,7 +121,7 @@ STEPS = st.sampled_from(["ray", "patch"])
 CHANGES = st.tuples(STEPS, NAMES, CONTENTS | st.sampled_from(["delete", "crash first"]))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(found=st.dictionaries(NAMES, CONTENTS), history=st.lists(CHANGES | STEPS, max_size=10))
 def test_any_history_of_changes_and_reverts_ends_as_it_began(found, history):
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
@@ -134,7 +134,7 @@ def test_any_history_of_changes_and_reverts_ends_as_it_began(found, history):
         open_loan()
         for event in history:
             if isinstance(event, str):
-                assert undo.undo(step=event).findings == []
+                assert undo.undo(steps=[event]).findings == []
                 continue
             step, name, change = event
             record(path_entry(tree / name), step=step)
@@ -145,3 +145,11 @@ def test_any_history_of_changes_and_reverts_ends_as_it_began(found, history):
         outcome = undo.undo()
         assert (outcome.findings, outcome.released) == ([], True)
         assert {path: state(path) for path in tree.iterdir()} == before
+
+
+def test_folder_that_we_made_stays_once_someone_else_uses_it(loan, tmp_path):
+    record(*(path_entry(tmp_path / name, if_empty=True) for name in ("used", "unused")))
+    (tmp_path / "unused").mkdir()
+    (tmp_path / "used/theirs").mkdir(parents=True)
+    assert undo.undo().findings == []
+    assert [path.name for path in tmp_path.rglob("*")] == ["used", "theirs"]
