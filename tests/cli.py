@@ -27,7 +27,7 @@ def run(*argv, expect=0, cwd=ROOT, timeout=900, **variables):
         timeout=timeout,
         check=False,
     )
-    assert done.returncode == expect, f"{argv} gave {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
+    assert expect in (None, done.returncode), f"{argv} gave {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
     return done
 
 
@@ -43,7 +43,7 @@ def invoke_json(*argv, **options):
 
 def start(*argv):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.Popen(["invoke", *map(str, argv)], cwd=ROOT, env=environment(), text=True, **pipes)
+    return subprocess.Popen(list(map(str, argv)), cwd=ROOT, env=environment(), text=True, **pipes)
 
 
 def read_until(process, text):

@@ -8,6 +8,7 @@ import testinfra
 
 from sublet import lab
 
+NODES = lab.NODES
 RESIDENTS = {
     "node-a": ["stt", "tts-1", "tts-2", "tts-3", "image", "image-ui", "consumer"],
     "node-b": ["model-server"],

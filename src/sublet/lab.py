@@ -85,12 +85,23 @@ def reboot(node: str) -> None:
     _wait_for(node, unless_boot=before)
 
 
+def set_cables(node: str, management: bool, fabric: bool) -> None:
+    """Each is plugged in or pulled out. lab/holder names the far ends."""
+    _require(node)
+    for network, plugged in (("m", management), ("f", fabric)):
+        _as_root("fleet", state(), "link", f"{network}{11 + NODES.index(node)}", "up" if plugged else "down")
+
+
 def ssh_command(node: str, command: str) -> list[str]:
+    _require(node)
+    return _ssh(node, command)
+
+
+def _require(node: str) -> None:
     if node not in NODES:
         raise refusal("bad-argument", f"The lab has no {node!r}", f"Use one of {', '.join(NODES)}.")
     if not is_up():
         raise refusal("lab-unavailable", "The lab is down", "Run invoke lab.up.")
-    return _ssh(node, command)
 
 
 def check_host() -> None:

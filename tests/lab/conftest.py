@@ -1,6 +1,8 @@
+import functools
 import os
 
 import pytest
+import rig as rigs
 from cli import invoke
 from lab_nodes import gpu_node, host, node, node_a, node_b, node_c  # noqa: F401
 
@@ -10,7 +12,7 @@ from sublet_node.findings import Refusal
 
 @pytest.fixture(scope="session", autouse=True)
 def the_lab(tmp_path_factory):
-    """One lab for all of these tests. One that is up already is used; test_5_lab.py takes it down."""
+    """One lab for all of these tests. One that is up already is used; test_8_lab.py takes it down."""
     try:
         lab.check_host()
     except Refusal as refusal:
@@ -30,4 +32,28 @@ def given_back():
     """So that a test that fails with a loan open does not fail the next."""
     yield
     for name in lab.NODES:
+        lab.set_cables(name, management=True, fabric=True)
+        host(name).check_output(f"rm -rf {rigs.SWITCHES} /var/lib/sublet/ledger/claim.json")
         host(name).check_output("[ ! -e /var/lib/sublet/sublet-node ] || /var/lib/sublet/sublet-node give-back")
+
+
+@pytest.fixture(scope="session")
+def prepared(the_lab):
+    if not host("node-b").file("/data/trials/checkpoints").exists:
+        invoke("trial.prepare")
+    rigs.install_stand_ins()
+
+
+@pytest.fixture
+def with_zoo(prepared):
+    """Name it before `rig`, so that the loan is given back first."""
+    try:
+        rigs.zoo("up")
+        yield
+    finally:
+        rigs.zoo("down")
+
+
+@pytest.fixture
+def rig(prepared, given_back, tmp_path):
+    return functools.partial(rigs.Rig, tmp_path)

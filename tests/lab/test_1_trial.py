@@ -64,7 +64,10 @@ def test_status_and_ask(served):
 
 
 def test_the_tunnel_reaches_the_server_and_the_log_can_be_followed(served):
-    with start("trial.logs", "--follow", "--lines", 1) as log, start("trial.tunnel", "--port", 0) as tunnel:
+    with (
+        start("invoke", "trial.logs", "--follow", "--lines", 1) as log,
+        start("invoke", "trial.tunnel", "--port", 0) as tunnel,
+    ):
         try:
             url = read_until(tunnel, "http://").split()[0]
             read_until(log, "pid=")
@@ -86,8 +89,10 @@ def test_a_second_bringup_changes_nothing_and_restarts_nothing(served):
 
 def test_a_failed_bringup_leaves_a_serving_trial_alone(served, tmp_path):
     first = processes_and_ledgers()
-    refused = invoke_json("trial.bringup", "--trial", lab_trial(tmp_path, serve={"max-num-seqs": 2}), expect=1)
-    assert ids(refused) == [("node-a", "loan-held")]
+    refused = invoke_json(
+        "trial.bringup", "--trial", lab_trial(tmp_path, serve={"pipeline-parallel-size": 4}), expect=2
+    )
+    assert {id for _, id in ids(refused)} == {"bad-trial"}
     assert processes_and_ledgers() == first
 
 

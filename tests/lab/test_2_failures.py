@@ -3,31 +3,20 @@
 import json
 import shutil
 import signal
-import time
 
 import pytest
 from as_found import fleet_state
 from cli import ids, invoke, invoke_json, lab_trial, read_until, run, start
 from lab_nodes import RESIDENTS, is_active, running_residents, shm_mib
+from rig import eventually, on_loan
 
 from sublet import lab
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("given_back")]
 
 
-def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(1)
-
-
 def borrow_and_quiet():
     run("ansible-playbook", "playbooks/lease.yml", "playbooks/shm.yml", "playbooks/quiet.yml")
-
-
-def on_loan(node):
-    return node.file("/var/lib/sublet/ledger/open").exists
 
 
 def test_without_the_patch_the_real_assertion_stops_the_server_and_the_loan_is_given_back(tmp_path):
@@ -40,7 +29,7 @@ def test_without_the_patch_the_real_assertion_stops_the_server_and_the_loan_is_g
 
 def test_an_interrupted_bringup_gives_back_its_loan():
     before = fleet_state()
-    with start("trial.bringup") as bringup:
+    with start("invoke", "trial.bringup") as bringup:
         read_until(bringup, "5/11 shm")
         bringup.send_signal(signal.SIGINT)
         read_until(bringup, "Giving the nodes back")
@@ -82,6 +71,7 @@ def test_check_mode_changes_nothing_and_a_step_out_of_order_is_refused():
     assert fleet_state() == before
 
 
+@pytest.mark.full
 def test_each_node_gives_itself_back_at_the_deadline_after_a_reboot_or_for_its_owner(node_a, node_b, node_c):
     before = fleet_state()
     borrow_and_quiet()
@@ -97,7 +87,7 @@ def test_each_node_gives_itself_back_at_the_deadline_after_a_reboot_or_for_its_o
 
     moved = invoke("trial.extend", "--lease", "1s", expect=1)
     assert "node-a: held until" in moved.stdout
-    assert "node-b, node-c: No loan is open" in moved.stderr
+    assert "NOT moved on node-b, node-c" in moved.stderr
     eventually(lambda: not on_loan(node_a) and not is_active(node_a, "sublet-lease.service"))
 
     status = invoke_json("trial.status")

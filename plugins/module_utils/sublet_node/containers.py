@@ -72,9 +72,11 @@ def inspect(engine: str, user: str | None, wanted: Sequence[str]) -> list[Contai
     if done.returncode and "no such container" not in done.stderr.lower():
         raise OSError(f"{engine}: {system.complaint(done)}")
     try:
-        return [Container.from_json(each) for each in json.loads(done.stdout or "[]") or []]
+        found = [Container.from_json(each) for each in json.loads(done.stdout or "[]") or []]
     except (LookupError, TypeError, ValueError) as error:
         raise OSError(f"{engine} container inspect said something unexpected: {error!r}") from error
+    # Asked for a `db` that is missing, an engine offers any container whose id begins so.
+    return [each for each in found if each.name in wanted]
 
 
 def of_project(engine: str, user: str | None, project: str) -> list[Container]:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import layout, ledger, system, timer, undo
+from . import layout, ledger, system, undo
 from .findings import Finding, Refusal, refusal
 
 Loan = dict[str, Any]
@@ -58,8 +58,7 @@ def take(
             raise refusal("loan-held", left, "Run invoke trial.teardown, then bring the trial up again.")
         loan = {**loan, "lease": seconds, "floating": floating, "ends": _after(seconds), "fuse": None}
         renew(loan)
-        ledger.create(loan, timer.entries(), node())
-        arm()
+        ledger.create(loan, node(), arm)
     return True
 
 

@@ -1,7 +1,8 @@
 """The node's own record of a loan: every change outside the store, and how to undo it.
 
-    ledger/open/       the loan under way
-    ledger/closing/    the same folder, once only the timer is left to remove
+    ledger/opening/    a loan whose timer is being armed
+    ledger/open/       the same folder, while the loan is under way
+    ledger/closing/    once only the timer is left to remove
     ledger/LOAN/       and once that is gone too
 
 docs/ledger.md describes what is in it.
@@ -12,12 +13,12 @@ from __future__ import annotations
 import fcntl
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from . import files, kinds, layout, ledger_file, salvage, system
+from . import files, kinds, layout, ledger_file, salvage, system, timer
 from .findings import refusal
 
 FORMAT, PHASES = ledger_file.FORMAT, ledger_file.PHASES
@@ -239,26 +240,37 @@ def covering(entries: Sequence[kinds.Entry]) -> Iterator[None]:
         yield
 
 
-def create(loan: dict[str, Any], first: Sequence[kinds.Entry], node: dict[str, Any]) -> Ledger:
-    """Under the lock. The folder is filled under another name, so that an open ledger is never half made."""
+def create(loan: dict[str, Any], node: dict[str, Any], arm: Callable[[], object]) -> Ledger:
+    """Under the lock. The loan is open only once its timer runs, so no crash leaves one that never ends."""
     loan = {**loan, "opened": round(time.time()), "boot_id": system.boot_id()}
     book = Ledger(
         f"{layout.LEDGER}/opening", {"format": FORMAT, "serial": 0, "loan": loan, "entries": [], "events": []}
     )
-    for leftover in (book.folder, layout.LEDGER_COPY):
-        files.remove(files.resolved(leftover))
+    abandon_opening()
+    files.remove(files.resolved(layout.LEDGER_COPY))
     try:
         os.makedirs(book.backups, 0o700)
         with open(f"{book.folder}/reserve", "wb") as reserve:
             reserve.write(os.urandom(RESERVE_BYTES))  # Zeros would take no room on a filesystem that compresses.
         files.write_json(f"{book.folder}/start.json", {"loan": loan, "node": node}, 0o600)
         book.note("taken")
-        book.add("lease", first)
+        book.add("lease", timer.entries())
         book._write()
+        files.sync_folder(layout.LEDGER)
+        arm()
     except OSError as error:
-        files.remove(files.resolved(book.folder))
-        fix = f"Free some space under {layout.STATE}."
-        raise refusal("disk-space", f"The ledger cannot be written: {error}", fix) from error
+        abandon_opening()
+        fix = f"See that {layout.STATE} and /etc have room, and can be written to."
+        raise refusal("disk-space", f"The loan cannot be opened: {error}", fix) from error
     book.move("open")
     book._copy()
     return book
+
+
+def abandon_opening() -> None:
+    """Under the lock. Nothing but the timer can have been made."""
+    if os.path.isdir(folder := f"{layout.LEDGER}/opening"):
+        for entry in reversed(timer.entries()):
+            with suppress(OSError, kinds.LeftAlone):
+                kinds.undo({**kinds.normalised(entry), "before": None}, "")
+        files.remove(files.resolved(folder))

@@ -43,6 +43,8 @@ def undo(
 ) -> Outcome:
     """Undoes these phases, or some steps' part in them. With `ending`, the rest is to follow."""
     with ledger.locked() as book:
+        if book is None and not dry_run:
+            ledger.abandon_opening()
         book = book or ledger.read("closing")
         if book is None or only_loan not in (None, book.loan["id"]):
             return Outcome()
@@ -83,11 +85,10 @@ def undo_held(
 
 
 def finish_closing() -> list[Finding]:
-    """Under the lock: removes the timer of a loan that was cut short at its very end."""
-    outcome = Outcome()
-    if book := ledger.read("closing"):
-        _release(book, outcome)
-    return outcome.findings
+    """Under the lock, with no loan open: removes the timer of one that was cut short at its very start or end."""
+    ledger.abandon_opening()
+    book = ledger.read("closing")
+    return undo_held(book, ledger.PHASES, None, OPERATOR).findings if book else []
 
 
 def _release(book: ledger.Ledger, outcome: Outcome) -> None:

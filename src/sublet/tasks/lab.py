@@ -34,6 +34,24 @@ def reboot(_: Context, node: str) -> None:
     print(f"{node} has rebooted.")
 
 
+@command(fabric_only="Leave its management network, and so SSH, connected.")
+def unplug(_: Context, node: str, fabric_only: bool = False) -> None:
+    """Cut a lab node off from the others and from you."""
+    from sublet import lab
+
+    lab.set_cables(node, management=fabric_only, fabric=False)
+    print(f"{node} is cut off{' from the fabric' * fabric_only}.")
+
+
+@command()
+def plug(_: Context, node: str) -> None:
+    """Connect a lab node again."""
+    from sublet import lab
+
+    lab.set_cables(node, management=True, fabric=True)
+    print(f"{node} is connected.")
+
+
 @command(command="A shell line.")
 def ssh(_: Context, node: str, command: str) -> None:
     """Run a command as root on a lab node, passing on its output and exit status."""
@@ -44,4 +62,4 @@ def ssh(_: Context, node: str, command: str) -> None:
     os.execvp(argv[0], argv)
 
 
-collection = Collection(up, down, reboot, ssh)
+collection = Collection(up, down, reboot, unplug, plug, ssh)
