@@ -78,6 +78,21 @@ def armed(systemd, clock):
 
 
 @pytest.fixture
+def afresh(sandbox, systemd):
+    """Wipes the node, for the next example of a property."""
+
+    def wipe():
+        for folder in ("etc/systemd/system", "run", "tmp", "var"):
+            shutil.rmtree(sandbox / folder, ignore_errors=True)
+        for folder in ("etc/systemd/system", "run/systemd/system", "tmp"):
+            (sandbox / folder).mkdir(parents=True)
+        systemd.__init__()
+        return sandbox / "tmp"
+
+    return wipe
+
+
+@pytest.fixture
 def clock(monkeypatch):
     fake = Clock()
     monkeypatch.setattr(time, "time", lambda: fake.now)

@@ -43,7 +43,9 @@ def open_loan(id=LOAN, seconds=3600, residents=(), node=_empty_survey, **more):
     """A ledger with no timer, and so no entries."""
     deadline = None if seconds is None else round(time.time()) + seconds
     ledger.make_folder()
-    ledger.create(_loan(id, residents, deadline=deadline, **more), [], node())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(timer, "entries", list)
+        ledger.create(_loan(id, residents, deadline=deadline, **more), node(), arm=lambda: None)
     return id
 
 

@@ -57,7 +57,8 @@ def test_nothing_is_recorded_in_a_loan_that_is_ending(loan, tmp_path):
 
 def test_newer_format_is_refused_and_left_as_it_is(loan):
     newer = json.dumps(json.loads(ledger_path().read_text()) | {"format": ledger.FORMAT + 1})
-    ledger_path().write_text(newer)
+    for path in (ledger_path(), Path(layout.LEDGER_COPY)):
+        path.write_text(newer)
     with refused("ledger-unreadable", f"its format is {ledger.FORMAT + 1}", "a later one"):
         undo.undo()
     assert ledger_path().read_text() == newer
