@@ -1,0 +1,82 @@
+import socket
+
+import pytest
+from stand_ins import LOAN, events, pause, take
+
+from sublet_node import ledger, notify, system, tick, undo
+
+OWNER = undo.Cause("the node's owner", "taken-back")
+
+
+@pytest.fixture
+def lend(systemd, clock):
+    def lend(command):
+        systemd.add("stt.service")
+        take(notify=command)
+        pause({"name": "stt"})
+        clock.advance(3600)
+
+    return lend
+
+
+@pytest.fixture
+def told(tmp_path):
+    (tmp_path / "told").touch()
+    return tmp_path / "told"
+
+
+def test_command_learns_what_happened_and_to_which_loan(lend, told):
+    line = 'echo "$SUBLET_EVENT|$SUBLET_MESSAGE|$SUBLET_NODE|$SUBLET_LOAN|$SUBLET_OPERATOR" >> "$0"'
+    lend(["sh", "-c", line, str(told)])
+    tick.tick()
+    message = "given back by the node, at the end of the lease"
+    assert told.read_text() == f"expired|{message}|{socket.gethostname()}|{LOAN}|ada@desk\n"
+
+
+def test_each_event_is_told_once_however_often_the_node_retries(lend, told, systemd):
+    lend(f"echo $SUBLET_EVENT >> {told}")
+    systemd.broken.add("stt.service")
+    for _ in range(3):
+        assert not tick.tick().released
+    assert told.read_text().split() == ["expired", "resident-down"]
+
+
+@pytest.mark.parametrize(("cause", "expected"), [(undo.OPERATOR, ""), (OWNER, "taken-back\n")])
+def test_ordinary_teardown_wakes_nobody(lend, told, cause, expected):
+    lend(f"echo $SUBLET_EVENT >> {told}")
+    assert undo.undo(cause=cause).released
+    assert told.read_text() == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "why"),
+    [("echo no network >&2; exit 1", "no network"), (["no-such"], "No such file"), (["sleep", "60"], "no result")],
+    ids=["fails", "missing", "hangs"],
+)
+def test_failing_command_is_noted_and_holds_nothing(lend, monkeypatch, command, why):
+    monkeypatch.setattr(notify, "SECONDS", 0.01 if "sleep" in command else 60)
+    lend(command)
+    outcome = tick.tick()
+    assert (outcome.findings, outcome.released) == ([], True)
+    assert events()[-1].startswith("sublet_notify failed for expired")
+    assert why in events()[-1]
+
+
+def test_residents_are_back_before_the_owner_is_told(lend, systemd, monkeypatch):
+    lend(["tell"])
+    states, run = [], system.run
+
+    def spy(argv, *more, **options):
+        if argv == ["tell"]:
+            states.append(systemd.state("stt.service"))
+        return run(argv, *more, **options)
+
+    monkeypatch.setattr(system, "run", spy)
+    tick.tick()
+    assert states == ["active"]
+
+
+def test_without_a_command_nothing_counts_as_told(lend):
+    lend(None)
+    assert tick.tick().released
+    assert not any("told" in each for each in ledger.last_closed().events)
