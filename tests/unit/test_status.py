@@ -1,0 +1,67 @@
+"""What the operator reads of a node's real ledger."""
+
+import pytest
+from stand_ins import move_deadline, record
+
+from sublet import runner, status
+from sublet_node import lease, ledger, system, tick
+from sublet_node.findings import Finding
+
+ENDPOINT = {"host": "127.0.0.1", "port": 8000, "model": "tiny"}
+
+
+def lines(server=None, findings=()):
+    held, last = ledger.read(), ledger.last_closed()
+    facts = {"loan": held and held.summary(), "last_loan": last and last.summary(), "ray": "active"}
+    results = {
+        "sublet_facts": facts | {"endpoint": server and ENDPOINT},
+        **({"sublet_server": server} if server else {}),
+    }
+    return status.describe(status.summarise(runner.Run({"a": results}, list(findings))))
+
+
+def test_free_fleet_is_idle_only_if_every_node_said_so():
+    assert lines() == ["State: idle", "a: not on loan"]
+    assert lines(findings=[Finding("unreachable", "no route", "", "b")])[0] == "State: partial"
+
+
+def test_serving_node_names_its_holder_and_deadline(armed, clock):
+    assert lines({"state": "serving"}) == [
+        "State: serving (trial demo)",
+        "Endpoint: tiny at 127.0.0.1:8000 on a",
+        f"a: on loan to ada@desk until {system.clock(clock.now + 3600)}; Ray active",
+        f"  {system.clock(clock.now)}  taken",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("server", "state", "said"),
+    [({"state": "starting"}, "partial", "starting"), ({"state": "failed", "problem": "it died"}, "failed", "it died")],
+)
+def test_server_that_does_not_serve(armed, server, state, said):
+    assert {f"State: {state} (trial demo)", f"Server: {said}"} < set(lines(server))
+
+
+def test_lit_fuse_is_shown(armed, clock):
+    move_deadline(lease.set_fuse, 600)
+    assert f"until {system.clock(clock.now + 600)} unless bringup renews it" in lines()[1]
+
+
+def test_trouble_is_shown_before_and_after_the_node_acts(armed, clock):
+    watch = {"kind": "watch", "phase": "stop", "name": "the server", "event": "server-lost", "grace": 60}
+    record(watch | {"check": {"unit": "server.service"}})
+    tick.tick()
+    clock.advance(60)
+    why = "because the server was lost (server.service is inactive)"
+    assert f"  gives itself back at {system.clock(clock.now)}, {why}" in lines()
+    tick.tick()
+    assert lines()[:2] == ["State: idle", "a: not on loan; last lent to ada@desk"]
+    assert lines()[-1] == f"  {system.clock(clock.now)}  given back by the node, {why}"
+
+
+def test_only_the_latest_events_are_shown(armed):
+    with ledger.required() as book:
+        for number in range(20):
+            book.note(str(number))
+        book.save()
+    assert [line.split()[-1] for line in lines()[2:]] == list(map(str, range(20 - status.MOST_EVENTS, 20)))

@@ -1,0 +1,115 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from sublet_node import store
+
+ENVIRONMENT = "environments/py3.12.3-0123456789ab"
+WEIGHTS = "checkpoints/tiny-0123456789ab"
+CACHE = f"cache/{os.geteuid()}"
+# What the tests write there is not that user's.
+OTHERS_CACHE = f"cache/{os.geteuid() + 1}"
+
+
+class Store:
+    def __init__(self, root):
+        self.root = root
+        for name in (f"{ENVIRONMENT}/lib/vllm.py", f"{WEIGHTS}/shards/1.safetensors", f"{CACHE}/triton/kernel"):
+            self.put(name)
+        self.put(f"{WEIGHTS}.checked", json.dumps({"shards/1.safetensors": []}))
+        self.put(f"{WEIGHTS}.sha256")
+        for record, folder in (("runtimes/ours", ENVIRONMENT), ("runtimes/adopted", ".."), ("checkpoints/w", WEIGHTS)):
+            self.put(f"{record}.json", json.dumps({"format": store.FORMAT, "path": str(root / folder)}))
+        self.built = self.put(f"{ENVIRONMENT}/{store.BUILT}", "").stat().st_mtime_ns
+
+    def put(self, name, text="1234"):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def put_later(self, name):
+        """File times move in steps of milliseconds."""
+        while self.put(name).stat().st_ctime_ns <= self.built:
+            pass
+
+    def strangers(self):
+        return [os.path.relpath(path, self.root) for path in store.strangers(str(self.root))]
+
+    def purge(self, **options):
+        return {os.path.relpath(e["path"], self.root): e["size"] for e in store.purge(str(self.root), **options)}
+
+    def files(self):
+        return {str(path.relative_to(self.root)) for path in self.root.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def filled(tmp_path):
+    return Store(tmp_path.resolve() / "store")
+
+
+def test_what_we_put_there_is_kept_and_no_stranger(filled):
+    kept = {os.path.relpath(path, filled.root): what for path, what in store.kept(str(filled.root)).items()}
+    assert kept == {ENVIRONMENT: "an environment", WEIGHTS: "weights", CACHE: "compiled kernels"}
+    assert filled.strangers() == []
+
+
+def test_store_that_was_never_made_is_empty(tmp_path):
+    absent = str(tmp_path / "store")
+    assert (store.kept(absent), store.strangers(absent), store.purge(absent)) == ({}, [], [])
+
+
+@pytest.mark.parametrize("name", [f"{WEIGHTS}.incoming/2.part", "environments/py3.12.3-ba9876543210/lib/half.py"])
+def test_unfinished_work_is_no_stranger(filled, name):
+    filled.put_later(name)
+    assert filled.strangers() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "reported"),
+    [
+        ("notes/today.txt", "notes"),
+        ("checkpoints/fragment", None),
+        ("runtimes/fragment", None),
+        (f"{WEIGHTS}/shards/fragment", None),
+        (f"{WEIGHTS}/.cache/download/fragment", f"{WEIGHTS}/.cache"),
+        (f"{ENVIRONMENT}/lib/theirs.py", None),
+        (f"{OTHERS_CACHE}/fragment", None),
+        ("environments/adas-own/bin/python", "environments/adas-own"),
+    ],
+)
+def test_stranger_is_named_and_survives_every_purge(filled, name, reported):
+    filled.put_later(name)
+    for _ in range(2):
+        filled.purge()
+        assert name in filled.files()
+        assert filled.strangers() == [reported or name]
+    assert not {f"{ENVIRONMENT}/lib/vllm.py", f"{ENVIRONMENT}/{store.BUILT}", "runtimes/ours.json"} & filled.files()
+
+
+def test_purge_removes_environments_and_caches_but_never_weights(filled):
+    weights = {name for name in filled.files() if name.startswith("checkpoints/")}
+    assert filled.purge() == {ENVIRONMENT: 4, CACHE: 4}
+    assert filled.files() == weights | {"runtimes/adopted.json"}
+    assert filled.purge() == {}
+
+
+def test_dry_purge_only_counts(filled):
+    before = filled.files()
+    assert (filled.purge(dry_run=True), filled.files()) == ({ENVIRONMENT: 4, CACHE: 4}, before)
+
+
+def test_purge_follows_no_link(filled, tmp_path):
+    (theirs := tmp_path / "theirs").mkdir()
+    (theirs / "thesis").touch()
+    (filled.root / CACHE / "link").symlink_to(theirs)
+    filled.purge()
+    assert os.listdir(theirs) == ["thesis"]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 99, "path": "/"}', '{"format": 1, "path": "/nonexistent"}'])
+def test_record_that_is_damaged_or_stale_is_passed_over(filled, text):
+    filled.put("runtimes/odd.json", text)
+    assert set(store.records(str(Path(filled.root, "runtimes")))) == {"ours", "adopted"}

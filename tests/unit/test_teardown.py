@@ -1,0 +1,86 @@
+"""What the operator reads after a teardown."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from sublet import runner, teardown
+from sublet_node.audit import CHANGED, KEPT, ON_LOAN
+from sublet_node.findings import RESIDUE, Finding
+
+CLOSED = {"id": "1", "ending": "given back by the operator", "outstanding": []}
+EXPIRED = CLOSED | {"ending": "given back by the node, at the end of the lease"}
+HELD = {"id": "1", "deadline": None, "outstanding": ["stt.service", "sublet-lease.timer"]}
+
+
+def node(undone=None, released=False, held=None, last=None, **more):
+    facts = {"loan": held, "last_loan": last, "checkpoints": {}}
+    return {"sublet_undo": {"loan": undone, "released": released}, "sublet_facts": facts, **more}
+
+
+def lines(findings=(), **results):
+    run = runner.Run(results, list(findings))
+    outcome, _ = teardown.tear_down(SimpleNamespace(lab_is_down=False, play=lambda *_, **__: run))
+    return teardown.describe(outcome)
+
+
+@pytest.mark.parametrize(
+    ("results", "headline"),
+    [
+        (node("1", True, last=CLOSED), "given back"),
+        (node("1", True, last=EXPIRED), EXPIRED["ending"]),
+        (node(last=CLOSED, sublet_collect={}), "given back"),
+        (node(last=CLOSED), "not on loan"),
+        (node(), "not on loan"),
+        (node("1", held=HELD), "STILL HELD, and the node will retry. Outstanding: stt.service, sublet-lease.timer"),
+        (node(held=HELD), "in another loan until teardown"),
+    ],
+    ids=["returned", "begun-by-the-node", "finished-by-the-timer", "rerun", "never-lent", "stuck", "anothers"],
+)
+def test_headline(results, headline):
+    assert lines(a=results) == [f"a: {headline}"]
+
+
+def test_unreached_node_stands_out_beside_those_that_came_back():
+    returned = node("1", True, last=CLOSED, sublet_collect={"run": "runs/1"})
+    first, second, last = lines([Finding("unreachable", "no route", "", "a")], b=returned)
+    assert first.startswith("a: NOT REACHED")
+    assert (second, last) == ("b: given back", "Run directory: runs/1")
+
+
+@pytest.mark.parametrize(
+    ("found", "said"),
+    [
+        ({"state": "healthy"}, "healthy"),
+        ({"state": "stopped"}, "stopped"),
+        ({"state": "stopped", "woken_by": ["a.socket", "a.timer"]}, "stopped, until a.socket or a.timer wakes it"),
+        ({"state": "unhealthy", "problem": "503"}, "unhealthy: 503"),
+        ({"state": "unhealthy", "problem": "503", "unhealthy_before": True}, "as it was before the loan: 503"),
+        ({"state": "healthy", "unhealthy_before": True}, "healthy"),
+    ],
+)
+def test_resident(found, said):
+    resident = {"name": "stt", "problem": None, "woken_by": [], "unhealthy_before": False} | found
+    assert lines(a=node(sublet_health={"residents": [resident]}))[1].endswith(f" {said}")
+
+
+def test_differences_are_grouped_and_the_open_loans_only_counted():
+    rows = [
+        (RESIDUE, "path", "/store/fragment", "not ours", 64 << 20),
+        (CHANGED, "port", "*:22", "is listening", None),
+        (KEPT, "path", "/store/weights", "weights", 3 << 30),
+        (KEPT, "unit", "stt.service", ON_LOAN, None),
+        (KEPT, "unit", "tts.service", ON_LOAN, None),
+    ]
+    differences = [dict(zip(("category", "kind", "name", "detail", "size"), row, strict=True)) for row in rows]
+    purged = {"removed": [{"path": "/store/cache", "size": 1}]}
+    assert lines(a=node(sublet_audit={"differences": differences}, sublet_purge=purged))[1:] == [
+        "  purged /store/cache (1 KiB)",
+        "  2 differences are part of the open loan; --json lists them",
+        "  kept on purpose:",
+        "    /store/weights (3.0 GiB): weights",
+        "  changed by someone else:",
+        "    port *:22: is listening",
+        "  RESIDUE:",
+        "    /store/fragment (64 MiB): not ours",
+    ]
