@@ -27,7 +27,9 @@ def run(*argv, expect=0, cwd=ROOT, timeout=900, **variables):
         timeout=timeout,
         check=False,
     )
-    assert expect in (None, done.returncode), f"{argv} gave {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
+    assert expect in (None, done.returncode), (
+        f"{argv} gave {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
+    )
     return done
 
 

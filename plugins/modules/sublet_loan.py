@@ -14,7 +14,8 @@ def job(
     loan: dict[str, Any],
     seconds: int | None,
     floating: bool,
-    host: dict[str, Any],
+    declared: list[Any],
+    notify: Any,
     health: list[Any],
     command: str,
     units: dict[str, str],
@@ -27,8 +28,8 @@ def job(
         return {"changed": ledger.read() is None or arm()}
     system.outlive_terminal()
     baseline = {"residents": health, "shm_size": system.space(shm.PATH)[0]}
-    loan = {**loan, "baseline": baseline, "notify": host["notify"]}
-    return {"changed": lease.take(loan, seconds, floating, lambda: survey.take(host["residents"]), arm)}
+    loan = {**loan, "baseline": baseline, "notify": notify}
+    return {"changed": lease.take(loan, seconds, floating, lambda: survey.take(declared), arm)}
 
 
 if __name__ == "__main__":
@@ -36,9 +37,10 @@ if __name__ == "__main__":
         "loan": {"type": "dict", "required": True},
         "seconds": {"type": "int"},
         "floating": {"type": "bool", "default": False},
-        "host": {"type": "dict", "required": True},
+        "declared": {"type": "list", "required": True},
+        "notify": {"type": "raw", "no_log": True},
         "health": {"type": "list", "required": True},
-        "command": {"type": "str", "required": True},
+        "command": {"type": "str", "required": True, "no_log": True},  # It is long.
         "units": {"type": "dict", "required": True},
     }
     serve(AnsibleModule(arguments, supports_check_mode=True), job)

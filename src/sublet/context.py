@@ -58,7 +58,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
 
     findings = [*fleet.shape_findings(trial), *fleet.machine_findings(), *_key_findings(trial)]
     if request.borrowing:
-        findings += fleet.loan_findings(path.stem)
+        findings += fleet.loan_findings(path.stem, operator(), serve["endpoint"]["settings"])
     missing = _missing_steps(fleet, request.needs, runtime_key, checkpoint_key)
     if not request.check_mode:
         findings += missing

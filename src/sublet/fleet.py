@@ -70,8 +70,10 @@ class Fleet:
                 message = f"Another node has the same fabric address, {node.facts['address']}"
                 yield Finding("fabric-interface", message, "Correct sublet_fabric_interface.", node.name)
 
-    def loan_findings(self, trial_name: str) -> Iterator[Finding]:
+    def loan_findings(self, trial_name: str, operator: str, settings: str) -> Iterator[Finding]:
+        """Two operators' trials may share a name, so only its own operator may replace a running server."""
         for node in self:
-            loan = node.facts["loan"]
-            if loan and (loan["trial"] != trial_name or loan["id"] != (self.loan or {})["id"]):
-                yield lease.held_by_another(loan, node.name)
+            if loan := node.facts["loan"]:
+                same = loan["trial"] == trial_name and loan["id"] == (self.loan or {})["id"]
+                if not same or (loan["operator"] != operator and self.server_settings not in (None, settings)):
+                    yield lease.held_by_another(loan, node.name)

@@ -52,9 +52,12 @@ def renewing(inventory: Path, loan: str, bringup: dict[str, Any], pause: float) 
         with suppress(KeyboardInterrupt):  # which is how a cancelled play ends
             while not over.wait(pause):
                 variables = {"loan": loan, "bringup": bringup, "state": "renewed"}
-                for finding in runner.play(
-                    ["renew"], inventory, runner.Listener(), False, over.is_set, **variables
-                ).findings:
+                try:
+                    run = runner.play(["renew"], inventory, runner.Listener(), False, over.is_set, **variables)
+                except Exception as error:  # The next one may still be in time.
+                    console.say(f"      The deadlines were not renewed: {error}")
+                    continue
+                for finding in run.findings:
                     console.say(f"      {finding.node}: its deadline was not renewed: {finding.message}")
 
     thread = threading.Thread(target=keep_renewing, daemon=True)

@@ -35,7 +35,14 @@ ZOO = [
     {"name": "wanted"},
     {"name": "wanting", "check": at(8204)},
     {"name": "notebook", "user": "ada", "check": at(8205)},
-    {"name": "daemon", "start": "/etc/zoo/daemon start", "stop": ["/etc/zoo/daemon", "stop"], "check": at(8206)},
+    {
+        "name": "daemon",
+        "start": "/etc/zoo/daemon start",
+        "stop": ["/etc/zoo/daemon", "stop"],
+        "check": at(8206),
+        "running": "pgrep -f 'port 820[6]'",
+    },
+    {"name": "echo", "unit": "echo.socket"},
     {"name": "web", "container": "web", "needs": ["shop"], "check": at(8207)},
     {"name": "spare", "container": "spare", "engine": "podman"},
     {"name": "shop", "compose": "shop", "check": at(8210)},
@@ -164,7 +171,8 @@ class Rig:
         with suppress(AssertionError):
             eventually(lambda: fleet_state() == self.before, 10)
             return
-        assert fleet_state() == self.before
+        now = fleet_state()
+        assert now == self.before, f"gone: {sorted(self.before - now)}\nnew: {sorted(now - self.before)}"
 
     def last_ledger(self, node):
         return json.loads(node.check_output('cat "$(ls -dt /var/lib/sublet/ledger/2* | head -n 1)/ledger.json"'))

@@ -71,7 +71,6 @@ def test_check_mode_changes_nothing_and_a_step_out_of_order_is_refused():
     assert fleet_state() == before
 
 
-@pytest.mark.full
 def test_each_node_gives_itself_back_at_the_deadline_after_a_reboot_or_for_its_owner(node_a, node_b, node_c):
     before = fleet_state()
     borrow_and_quiet()

@@ -26,7 +26,9 @@ def in_turn(values):
 
 @mark.parametrize(
     ("step", "recovery"),
-    cases([*in_turn([(step,) for step in STEPS]), ("lease", "teardown"), ("quiet", "expiry")]),
+    cases(
+        [*in_turn([(step,) for step in STEPS]), ("lease", "teardown"), ("quiet", "expiry")], quick=[("quiet", "expiry")]
+    ),
 )
 def test_the_controller_dies_in_bringup(rig, step, recovery):
     lent = rig(NODES[:2])
@@ -97,9 +99,7 @@ def test_node_code_dies_at_every_write_of_giving_back(with_zoo, rig, recovery):
         assert {"before rename to closing", "after rename to closing"} <= kills
 
 
-@mark.parametrize(
-    ("name", "recovery"), cases([("node-a", "teardown"), ("node-b", "alone")], quick=[("node-b", "alone")])
-)
+@mark.parametrize(("name", "recovery"), cases([("node-a", "teardown"), ("node-b", "alone")]))
 def test_a_node_reboots(with_zoo, rig, name, recovery):
     lent = rig(residents={"node-b": ZOO}, sublet_grace="5s")
     lent.serve()
@@ -152,7 +152,7 @@ def test_a_node_is_cut_off_briefly_and_then_for_good(rig):
     lent.assert_as_found()
 
 
-@mark.parametrize("recovery", cases([(each,) for each in RECOVERIES], quick=[("teardown",)]))
+@mark.parametrize("recovery", cases([(each,) for each in RECOVERIES]))
 def test_every_disk_is_full(rig, recovery):
     lent = rig(NODES[:1])
     lent.serve()

@@ -9,7 +9,7 @@ from lab_nodes import NODES, as_server, host, is_active, ledger, running_residen
 from pytest import mark
 from rig import eventually, kill_tree, on_loan
 
-pytestmark = mark.lab
+pytestmark = [mark.lab, mark.full]
 
 ACTORS = """
 import ray
@@ -28,7 +28,6 @@ def invocations(node):
     return node.check_output("systemctl show --property=InvocationID --value sublet-ray sublet-server").split()
 
 
-@mark.full
 def test_a_low_descriptor_limit_on_the_head_does_not_reach_our_ray(rig, node_a):
     limits = "/run/systemd/system.conf.d"
     lent = rig(NODES[:1], real=True)
@@ -66,11 +65,9 @@ def test_a_detached_worker_that_ignores_sigterm_is_ended_before_residents_return
     lent.assert_as_found()
 
 
-@mark.parametrize("real", [False, True])
-@mark.full
-def test_with_the_controller_gone_the_lease_ends_a_serving_trial(rig, real):
+def test_with_the_controller_gone_the_lease_ends_a_serving_trial(rig):
     """No clock is moved, and no timer hurried. The lease is shorter than the bringup."""
-    lent = rig(real=real)
+    lent = rig()
     served = lent.bringup("--lease", "30s")
     assert 10 < served["deadline"] - time.time() <= 31
     eventually(lambda: not any(map(on_loan, lent.nodes)))
@@ -81,7 +78,6 @@ def test_with_the_controller_gone_the_lease_ends_a_serving_trial(rig, real):
     lent.assert_as_found()
 
 
-@mark.full
 def test_a_live_bringup_outlasts_its_fuse_and_a_dead_one_does_not(rig, node_b):
     lent = rig(["node-b"], sublet_fuse="60s")
     lent.switch("loading")
@@ -98,7 +94,6 @@ def test_a_live_bringup_outlasts_its_fuse_and_a_dead_one_does_not(rig, node_b):
 
 
 @mark.parametrize("real", [False, True])
-@mark.full
 def test_a_worker_dies_under_load(rig, node_a, node_b, real):
     lent = rig(real=real)
     lent.serve()

@@ -17,9 +17,12 @@ def listening(node):
 
 def test_residents_of_every_kind_stay_quiet_and_come_back(with_zoo, rig, node_b):
     lent = rig(["node-b"], residents={"node-b": ZOO})
-    assert listening(node_b) == {7201, 8000, 8201, 8204, 8205, 8206, 8207, 8209, 8210}
+    assert listening(node_b) == {7201, 7202, 8000, 8201, 8204, 8205, 8206, 8207, 8209, 8210}
+    node_b.check_output("setsid bash -c 'exec cat < /dev/tcp/127.0.0.1/7202' > /dev/null 2>&1 &")
+    eventually(lambda: "echo@" in node_b.check_output("systemctl list-units --state=running"))
     lent.play("lease", "quiet")
     assert listening(node_b) == set()
+    assert "echo@" not in node_b.check_output("systemctl list-units --state=running")
 
     as_ada = "runuser -u ada -- env XDG_RUNTIME_DIR=/run/user/$(id -u ada)"
     node_b.check_output("rm /run/zoo-ticked; date > /etc/zoo/inbox")
@@ -37,7 +40,9 @@ def test_residents_of_every_kind_stay_quiet_and_come_back(with_zoo, rig, node_b)
     found = lent.json("trial.teardown")["nodes"]["node-b"]
     states = {each["name"]: each["state"] for each in found["residents"] if each["name"] != "every-second"}
     assert {name for name, state in states.items() if state != "healthy"} == {"wanted", "spare"}
-    assert {each["category"] for each in found["differences"] if "every-second" not in each["name"]} == {"kept"}
+    assert {
+        each["category"] for each in found["differences"] if not each["name"].startswith(("every-second", "echo@"))
+    } == {"kept"}
     assert node_b.file("/run/zoo-ticked").exists
     lent.assert_as_found()
 
@@ -121,6 +126,7 @@ def test_the_audit_sorts_each_difference(rig, node_a):
         node_a.check_output(f"cat /var/tmp/backups/*runner.py > {runner} && rm -r /var/tmp/backups")
 
 
+@mark.full
 def test_of_two_racing_bringups_one_wins_and_another_trial_is_refused(rig, node_a):
     lent = rig(NODES[:2])
     with lent.start_bringup() as first, lent.start_bringup() as second:

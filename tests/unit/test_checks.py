@@ -102,3 +102,13 @@ def test_nothing_waits_for_a_unit_that_has_given_up(systemd, monkeypatch):
     systemd.add("stt.service", "failed")
     monkeypatch.setattr(checks.time, "sleep", lambda _: pytest.fail("it waited"))
     assert checks.problem({"unit": "stt.service"}, within=300) == "stt.service is failed"
+
+
+def test_unit_whose_start_is_queued_has_not_died(systemd):
+    systemd.add("ui.service", "inactive", Job="81")
+    assert not checks.has_died({"unit": "ui.service"})
+
+
+def test_driver_that_cannot_be_asked_is_no_evidence_of_a_lost_worker(program):
+    program("nvidia-smi", "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18")
+    assert checks.problem({"gpus_held": [0], "group": 1}) is None

@@ -66,11 +66,17 @@ def test_machines(nodes, found):
     ids=["ours", "other-trial", "two-loans", "serving-otherwise"],
 )
 def test_loans(nodes, held):
-    assert where(fleet(*nodes).loan_findings("demo")) == [("loan-held", name) for name in held]
+    assert where(fleet(*nodes).loan_findings("demo", "ada@desk", "abc")) == [("loan-held", name) for name in held]
+
+
+@pytest.mark.parametrize(("settings", "refused"), [("abc", []), ("other", [("loan-held", "a")])])
+def test_another_operator_may_not_replace_a_running_server(settings, refused):
+    serving = node("a", loan=LOAN, server="active", endpoint={"settings": "abc"})
+    assert where(fleet(serving).loan_findings("demo", "grace@lab", settings)) == refused
 
 
 def test_holder_is_named_with_the_end_of_the_loan():
-    [finding] = fleet(node("a", loan=LOAN)).loan_findings("other")
+    [finding] = fleet(node("a", loan=LOAN)).loan_findings("other", "ada@desk", "abc")
     assert "ada@desk holds this node for trial demo until teardown" in finding.message
 
 

@@ -205,7 +205,7 @@ def test_full_disk_refuses_a_loan_and_leaves_nothing(systemd):
 def test_loan_that_was_closing_on_a_full_disk_does_not_block_the_next(armed, systemd, monkeypatch):
     systemd.add("stt.service")
     pause({"name": "stt"})
-    systemd.broken.add("daemon-reload")  # so that it stays in `closing`
+    systemd.broken.add(layout.TIMER_UNIT)  # so that it stays in `closing`
     with Disk().failing("disk fills"):
         undo.undo()
     assert ledger.read("closing")

@@ -50,7 +50,7 @@ def test_ordinary_teardown_wakes_nobody(lend, told, cause, expected):
 
 @pytest.mark.parametrize(
     ("command", "why"),
-    [("echo no network >&2; exit 1", "no network"), (["no-such"], "No such file"), (["sleep", "60"], "no result")],
+    [("echo no network >&2; exit 1", "status 1"), (["no-such"], "status 127"), (["sleep", "60"], "status 124")],
     ids=["fails", "missing", "hangs"],
 )
 def test_failing_command_is_noted_and_holds_nothing(lend, monkeypatch, command, why):
@@ -73,7 +73,13 @@ def test_residents_are_back_before_the_owner_is_told(lend, systemd, monkeypatch)
 
     monkeypatch.setattr(system, "run", spy)
     tick.tick()
-    assert states == ["active"]
+    assert set(states) == {"active"}
+
+
+def test_command_that_fails_at_first_is_tried_again(lend, told, tmp_path):
+    lend(f"test -e {tmp_path}/up && echo $SUBLET_EVENT >> {told} || ! : > {tmp_path}/up")
+    tick.tick()
+    assert told.read_text() == "expired\n"
 
 
 def test_without_a_command_nothing_counts_as_told(lend):

@@ -327,3 +327,29 @@ def test_containers_of_one_name_in_two_engines_both_come_back(loan, launcher, pr
     pause(*({"name": engine, "container": "web", "engine": engine} for engine in containers.ENGINES))
     assert undo.undo().findings == []
     assert [(tmp_path / engine).read_text() for engine in containers.ENGINES] == ["start\n", "start\n"]
+
+
+def test_socket_with_an_instance_for_each_connection_comes_back_without_them(loan, systemd):
+    systemd.add("echo.socket", Accept="yes", Triggers="echo@1.service echo@2.service")
+    for name in ("echo@1.service", "echo@2.service"):
+        systemd.add(name, TriggeredBy="echo.socket")
+    pause({"name": "echo.socket"})
+    assert {unit["ActiveState"] for name, unit in systemd.units.items() if "echo" in name} == {"inactive"}
+    assert give_back(systemd) == ["echo.socket"]
+
+
+def test_timers_job_that_finishes_before_its_check_is_back(loan, systemd, monkeypatch):
+    systemd.add("backup.service", TriggeredBy="backup.timer")
+    systemd.add("backup.timer", Triggers="backup.service")
+    pause({"name": "backup"})
+    systemd.units["backup.service"]["Result"] = "success"
+    monkeypatch.setattr(systemd, "start", lambda name, start=systemd.start: name == "backup.service" or start(name))
+    assert give_back(systemd) == ["backup.timer", "backup.service"]
+
+
+def test_script_is_not_stopped_for_processes_that_are_ours(loan, tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "group_id", lambda _: os.getgid())
+    resident = {"name": "ray", "running": f"echo {os.getpid()}", "stop": f": > {tmp_path}/stopped", "start": ":"}
+    pause(resident)
+    tick.tick()
+    assert not (tmp_path / "stopped").exists()

@@ -133,11 +133,23 @@ def test_live_bringup_holds_off_the_grace(watch, clock):
     assert cause() == "server-lost"
 
 
+def renewing_after_the_first_look(is_out_of_time):
+    looks = []
+
+    def look(book):
+        looks.append(is_out_of_time(book))
+        if looks == [True]:
+            move_deadline(lease.renew_for_operator)
+        return looks[-1]
+
+    return look
+
+
 def test_renewal_between_the_checks_and_the_lock_keeps_the_loan(watch, clock, monkeypatch):
     watch("server.service")
     move_deadline(lease.set_fuse, 600)
     clock.advance(600)
-    monkeypatch.setattr(checks, "problem", lambda _: move_deadline(lease.renew_for_operator) and None)
+    monkeypatch.setattr(tick, "_is_out_of_time", renewing_after_the_first_look(tick._is_out_of_time))
     assert cause() is None
 
 

@@ -197,3 +197,11 @@ def test_after_a_reboot_residents_on_the_gpus_are_no_failure(loan, monkeypatch):
     record({"kind": "check", "phase": "stop", "name": "free", "check": {"command": "exit 1"}, "timeout": 0})
     monkeypatch.setattr(system, "boot_id", lambda: "second-boot")
     assert undo.undo().findings == []
+
+
+def test_our_unit_that_started_after_it_was_undone_is_stopped_again(loan, systemd):
+    record({"kind": "unit", "phase": "stop", "name": "ours.service", "state": "stopped"})
+    undo.undo(["stop"])
+    systemd.add("ours.service")
+    assert undo.undo().released
+    assert systemd.state("ours.service") == "inactive"

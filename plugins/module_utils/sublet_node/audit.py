@@ -126,7 +126,7 @@ class _Comparison:
 
     def _left_file(self, entry: kinds.Entry) -> Difference:
         found = _of_path(RESIDUE, entry["name"], entry["detail"], removable=not entry["before"])
-        if not entry["before"]:
+        if not entry["before"] or not entry["detail"].startswith("someone else has changed it"):
             return found
         restore = ["sudo", "cp", f"{self.book.backups}/{entry['before']['backup']}", entry["name"]]
         return Difference(RESIDUE, "path", found.name, found.detail, found.size, found.owner, shlex.join(restore))
@@ -148,7 +148,7 @@ class _Comparison:
     def _how_to_remove(self, kind: str, name: str, now: dict[str, Any]) -> str | None:
         """None if it is not ours."""
         if kind == "unit" and name.startswith("sublet-"):
-            return f"sudo systemctl stop {name}"
+            return f"sudo systemctl {'reset-failed' if now['state'] == 'failed' else 'stop'} {name}"
         if kind in ("user", "group") and self._made_account(name, now):
             return f"sudo {kind}del {name}"
         if "pid" in now and self.group is not None and system.group_of_process(now["pid"]) == self.group:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import socket
 import time
 from contextlib import suppress
 from typing import Any
 
-from . import client, containers, gpus, system
+from . import client, containers, gpus, layout, system
 
 Check = dict[str, Any]
 
@@ -20,13 +21,36 @@ def _connect(target: str | int) -> None:
         raise OSError(f"TCP {target}: {error}") from error
 
 
+def _is_running(command: str | list[str], user: str | None) -> bool:
+    """`pgrep raylet` also finds ours, and the stop command that goes with it would end the trial."""
+    done, ours = system.run_as(user, system.shell(command)), system.group_id(layout.GROUP)
+    pids = [int(pid) for pid in re.findall(r"^\d+\b", done.stdout, re.MULTILINE)]
+    only_ours = ours is not None and {system.group_of_process(pid) for pid in pids} - {None} == {ours}
+    return done.returncode == 0 and not only_ours
+
+
+def _idle_gpus(wanted: list[int], group: int) -> set[int]:
+    """After the driver's packages are upgraded nvidia-smi fails, while the workers go on serving."""
+    with suppress(OSError):
+        return set(wanted) - gpus.held_by(group)
+    return set()
+
+
 def _verify(check: Check) -> None:
     user = check.get("user")
-    if check.get("unit") and (state := system.unit(check["unit"], user=user)["ActiveState"]) != "active":
-        raise OSError(f"{check['unit']} is {state}")
+    if check.get("unit"):
+        unit = system.unit(check["unit"], "Result", "Job", user=user)
+        if check.get("may_finish") and (unit["ActiveState"], unit.get("Result"), unit.get("Job", "")) == (
+            "inactive",
+            "success",
+            "",
+        ):
+            return
+        if unit["ActiveState"] != "active":
+            raise OSError(f"{check['unit']} is {unit['ActiveState']}")
     if check.get("container"):
         containers.verify(check["engine"], user, check["container"])
-    if check.get("running") and system.run_as(user, system.shell(check["running"])).returncode:
+    if check.get("running") and not _is_running(check["running"], user):
         raise OSError("it is not running")
     if check.get("http"):
         client.fetch(check["http"], key_file=check.get("api_key_file"))
@@ -43,14 +67,15 @@ def _verify(check: Check) -> None:
         raise OSError(f"something still listens on port {check['port_closed']}")
     if check.get("gpus_free") and (short := gpus.shortage(check["gpus_free"], check["share"])):
         raise OSError(short)
-    if check.get("gpus_held") and (idle := set(check["gpus_held"]) - gpus.held_by(check["group"])):
+    if check.get("gpus_held") and (idle := _idle_gpus(check["gpus_held"], check["group"])):
         raise OSError(f"no worker of ours is on GPU {min(idle)}")
 
 
 def has_died(check: Check) -> bool:
     """Whether its unit or container has stopped, so that waiting is no use."""
     if check.get("unit"):
-        return not system.is_running(check["unit"], check.get("user"))
+        unit = system.unit(check["unit"], "Job", user=check.get("user"))
+        return unit["ActiveState"] not in system.RUNNING and not unit.get("Job")  # A job may wait for another unit.
     with suppress(OSError):
         if check.get("container"):
             found = containers.inspect(check["engine"], check.get("user"), [check["container"]])

@@ -42,8 +42,9 @@ def make(claim: Claim) -> None:
 
 
 def renew(id: str) -> None:
-    with suppress(OSError), ledger.locked():
-        if (held := current()) and held["id"] == id:
+    """Also one that has lapsed, unless another has taken its place."""
+    with suppress(OSError, LookupError, TypeError, ValueError), ledger.locked():
+        if (held := files.read_json(_path()))["id"] == id:
             files.write_json(_path(), {**held, "seen": time.time()}, 0o600)
 
 

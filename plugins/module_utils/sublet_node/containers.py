@@ -95,6 +95,8 @@ def of_project(engine: str, user: str | None, project: str) -> list[Container]:
 
 def verify(engine: str, user: str | None, name: str) -> None:
     found = inspect(engine, user, [name])
-    status = "missing" if not found else "unhealthy" if found[0].health == "unhealthy" else found[0].status
+    status = "missing" if not found else found[0].status
+    if status == "running" and found[0].health in ("starting", "unhealthy"):
+        status = found[0].health
     if status != "running":
         raise OSError(f"container {name} is {status}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import grp
 import os
 import sys
 from contextlib import suppress
@@ -26,7 +25,7 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "login": os.environ.get("SUDO_USER", "root"),
         "address": system.addresses().get(interface or ""),
         "device_groups": system.device_groups(),
-        "loan_gid": _gid(layout.GROUP),
+        "loan_gid": system.group_id(layout.GROUP),
         "user": account
         and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
         "loan": book and book.summary(),
@@ -38,10 +37,3 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "runtimes": stores.records(f"{store}/runtimes"),
         "checkpoints": stores.records(f"{store}/checkpoints"),
     }
-
-
-def _gid(name: str) -> int | None:
-    try:
-        return grp.getgrnam(name).gr_gid
-    except KeyError:
-        return None

@@ -65,6 +65,11 @@ def read(path: str) -> tuple[bytes, dict[str, Any]]:
         os.close(descriptor)
 
 
+def temporary_of(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name[:200]}.sublet")
+
+
 def replace(
     path: str,
     content: bytes,
@@ -75,7 +80,7 @@ def replace(
 ) -> None:
     """Swap in a new file. Writing into the old one would also change its hard links, such as uv's cache."""
     with folder_of(path) as (folder, name):
-        temporary = f".{name[:200]}.sublet"
+        temporary = temporary_of(name)
         with suppress(FileNotFoundError):
             os.unlink(temporary, dir_fd=folder)
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
@@ -104,6 +109,7 @@ def remove(path: str, spare: Spare = lambda _: False) -> bool:
     try:
         with folder_of(path) as (folder, name):
             _remove(folder, name, os.fstat(folder).st_dev, spare)
+            os.fsync(folder)
     except FileNotFoundError:
         return False
     return True

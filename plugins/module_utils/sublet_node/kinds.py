@@ -36,7 +36,13 @@ def normalised(entry: Entry) -> Entry:
 
 
 def key(entry: Entry) -> tuple[str, str, str]:
-    return entry["phase"], entry["kind"], label(entry)
+    engine = entry.get("engine") or entry.get("check", {}).get("engine")
+    return entry["phase"], entry["kind"], f"{engine}:{label(entry)}" if engine else label(entry)
+
+
+def is_superseded_by(known: Entry, entry: Entry) -> bool:
+    """Patching now gives another file, so the one that we saved has been upgraded."""
+    return bool(known.get("sha256") != entry.get("sha256") and "sha256" in known and "sha256" in entry)
 
 
 def label(entry: Entry) -> str:
@@ -65,6 +71,7 @@ def undo(entry: Entry, backups: str) -> None:
 
 def _undo_path(entry: Entry, backups: str) -> None:
     try:
+        files.remove(files.temporary_of(entry["name"]))
         if not entry["before"]:
             _remove(entry)
         elif entry["before"]["backup"]:

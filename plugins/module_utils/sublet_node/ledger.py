@@ -87,6 +87,9 @@ class Ledger:
             if entry.get("phase") not in PHASES:
                 raise ValueError(f"{entry} needs a phase, one of {PHASES}")
             known = next((each for each in self.pending() if kinds.key(each) == kinds.key(entry)), None)
+            if known and kinds.is_superseded_by(known, entry):
+                for each in (e for e in self.pending() if entry["name"] in (e["name"], e.get("follows"))):
+                    each["before"] = each["before"] if dry_run else kinds.capture(each, self.backups, each["number"])
             if known and "excused" in known:
                 entry = {**entry, "excused": known["excused"]}
             if known and known == {**known, **entry}:
@@ -108,6 +111,9 @@ class Ledger:
         changed = self.add(step, wanted, dry_run)
         if changed and not dry_run:
             self.save()
+        elif not dry_run:  # An earlier run may have died between its rename and its sync.
+            files.sync_folder(self.folder)
+            self._copy()
         return changed
 
     def free_reserve(self) -> None:
@@ -156,11 +162,11 @@ def read(name: str = "open") -> Ledger | None:
     """The newest whole copy, or failing that, what can be made of the damaged ones. Needs no lock."""
     folder = f"{layout.LEDGER}/{name}"
     paths = [f"{folder}/ledger.json", *([layout.LEDGER_COPY] if name in ("open", "closing") else [])]
-    try:
-        readings = [ledger_file.decode(_bytes_of(path)) for path in paths]
-    except ledger_file.LaterFormat as error:
+    readings = [ledger_file.decode(_bytes_of(path)) for path in paths]
+    if (later := max(each.format for each in readings)) > FORMAT and not any(each.whole for each in readings):
+        error = f"its format is {later}, and this release reads up to {FORMAT}"
         fix = "Use the release of sublet that opened this loan, or a later one."
-        raise refusal("ledger-unreadable", f"{paths[0]} cannot be read: {error}", fix) from error
+        raise refusal("ledger-unreadable", f"{paths[0]} cannot be read: {error}", fix)
     if not os.path.isdir(folder):
         return None
     on_disk = readings[0]
@@ -274,3 +280,4 @@ def abandon_opening() -> None:
             with suppress(OSError, kinds.LeftAlone):
                 kinds.undo({**kinds.normalised(entry), "before": None}, "")
         files.remove(files.resolved(folder))
+        timer.forget()

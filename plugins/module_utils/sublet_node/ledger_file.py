@@ -23,10 +23,6 @@ _LOAN: dict[str, Any] = {
 Record = dict[str, Any]
 
 
-class LaterFormat(ValueError):
-    pass
-
-
 @dataclass
 class Reading:
     """What could be read of one copy."""
@@ -45,11 +41,18 @@ def encode(data: Record) -> bytes:
     entries = data["entries"]
     if data["format"] > 1:
         entries = [{**entry, "sum": files.fingerprint(entry)} for entry in entries]
-    head = json.dumps({"format": data["format"], "serial": data["serial"], "count": len(entries)})[:-1]
+    head = json.dumps({"format": data["format"], "serial": data["serial"], "count": len(entries), "sum": _sum(data)})[
+        :-1
+    ]
     listed = [",\n".join(map(json.dumps, records)) for records in (entries, data["events"])]
     return '{},\n"loan": {},\n"entries": [\n{}\n],\n"events": [\n{}\n]}}\n'.format(
         head, json.dumps(data["loan"]), *listed
     ).encode()
+
+
+def _sum(data: Record) -> str:
+    """Of all but the entries, which have their own."""
+    return files.fingerprint([data.get(key) for key in ("format", "serial", "loan", "events")])
 
 
 def decode(raw: bytes) -> Reading:
@@ -58,7 +61,7 @@ def decode(raw: bytes) -> Reading:
     with suppress(ValueError):
         data = json.loads(text)
     if isinstance(data, dict) and type(data.get("format")) is int and data["format"] > FORMAT:
-        raise LaterFormat(f"its format is {data['format']}, and this release reads up to {FORMAT}")
+        return Reading(data["format"])
 
     numbers = {name: int(value) for name, value in re.findall(r'"(format|serial|count)": (\d{1,9})', text[:80])}
     reading = Reading(1 if numbers.get("format") == 1 else FORMAT, numbers.get("serial", 0), numbers.get("count"))
@@ -72,6 +75,7 @@ def decode(raw: bytes) -> Reading:
     if isinstance(data, dict) and isinstance(data.get("entries"), list):
         reading.count = max(reading.count or 0, len(data["entries"]))
         reading.whole = reading.loan is not None and len(reading.entries) == reading.count
+        reading.whole &= data.get("sum", _sum(data)) == _sum(data)
     return reading
 
 

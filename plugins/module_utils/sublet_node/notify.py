@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import socket
+import time
 
 from . import ledger, system
 
 SECONDS = 30
+# Before each attempt. After a reboot the network may not be up yet.
+PAUSES = (0, 5, 20)
 
 
 def tell(book: ledger.Ledger) -> bool:
@@ -21,8 +24,12 @@ def tell(book: ledger.Ledger) -> bool:
             "SUBLET_LOAN": book.loan["id"],
             "SUBLET_OPERATOR": book.loan["operator"],
         }
-        done = system.run(system.shell(command or ""), SECONDS, env=system.login_environment(None) | said)
+        for pause in PAUSES:
+            time.sleep(pause)
+            done = system.run(system.shell(command or ""), SECONDS, env=system.login_environment(None) | said)
+            if done.returncode == 0:
+                break
         event["told"] = done.returncode == 0
-        if done.returncode:
-            book.note(f"sublet_notify failed for {event['kind']}: {system.complaint(done)}")
+        if done.returncode:  # Its output may quote a secret URL.
+            book.note(f"sublet_notify failed for {event['kind']}, with exit status {done.returncode}")
     return bool(untold)

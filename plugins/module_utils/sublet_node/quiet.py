@@ -14,7 +14,7 @@ from .residents import Resident
 DEFAULT_TIMEOUT = 300
 # systemd stops these along with a unit, and does not start them with it again.
 _DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf", "RequisiteOf")
-_PROPERTIES = ("Transient", "Type", "TriggeredBy", "Triggers", *_DEPENDENTS)
+_PROPERTIES = ("Transient", "Type", "TriggeredBy", "Triggers", "Accept", *_DEPENDENTS)
 
 # Masking under /run does nothing for a unit in /etc, and a Condition would let its dependents start.
 # The file names itself, so that removing it frees the unit even where systemd cannot be reloaded.
@@ -45,7 +45,11 @@ def plan(declared: Sequence[Resident], only_ray: bool = False) -> Plan:
 
 class _Planner:
     def __init__(self, declared: Sequence[Resident]) -> None:
-        found = residents.health(declared)
+        # One slow answer should not excuse a resident from coming back.
+        found = [
+            residents.health_of(resident) if first["state"] == "unhealthy" else first
+            for resident, first in zip(declared, residents.health(declared))
+        ]
         self.declared, self.plan = declared, Plan(health=found)
         self.seen: set[tuple[str | None, str]] = set()
         self.health = {each["name"]: each for each in found}
@@ -61,9 +65,10 @@ class _Planner:
         elif self._first_time(None, f"resident {resident['name']}"):
             self._visit_those_that_need(resident)
             (self._add_command if found["kind"] == "command" else self._add_containers)(resident)
-            self.plan.entries.append(
-                {"kind": "watch", "phase": "files", "name": resident["name"], "resident_to_hold": resident}
-            )
+            # A check alone cannot tell a resident from our server on its port, nor a stopped one from a slow one.
+            if found["kind"] != "command" or resident.get("running"):
+                hold = {"kind": "watch", "phase": "files", "name": resident["name"], "resident_to_hold": resident}
+                self.plan.entries.append(hold)
 
     def _first_time(self, user: str | None, name: str) -> bool:
         first = (user, name) not in self.seen
@@ -78,7 +83,14 @@ class _Planner:
     def _visit_unit(self, user: str | None, name: str) -> None:
         """A service goes together with the sockets, timers and paths that wake it."""
         unit = system.unit(name, *_PROPERTIES, user=user)
-        if unit.get("Triggers") and ((user, unit["Id"]) in self.by_unit or unit["ActiveState"] in system.RUNNING):
+        # Such a socket has an instance for each connection. They stop with it, and cannot be started without one.
+        connections = unit.get("Triggers", "").split() if unit.get("Accept") == "yes" else []
+        self.seen.update((user, each) for each in connections)
+        if (
+            unit.get("Triggers")
+            and not connections
+            and ((user, unit["Id"]) in self.by_unit or unit["ActiveState"] in system.RUNNING)
+        ):
             woken = system.unit(unit["Triggers"].split()[0], *_PROPERTIES, user=user)
             unit = woken if unit["Id"] in woken.get("TriggeredBy", "").split() else unit
         if not self._first_time(user, unit["Id"]):
@@ -92,14 +104,14 @@ class _Planner:
         for dependent in (name for each in group for key in _DEPENDENTS for name in each.get(key, "").split()):
             self._visit_unit(user, dependent)
         if declared or unit["ActiveState"] in system.RUNNING or any(map(self._falls_too, triggers)):
-            self._add_units(user, group)
+            self._add_units(user, group, connections)
 
     @staticmethod
     def _falls_too(trigger: dict[str, str]) -> bool:
         """A socket whose service cannot start soon fails, and would stay failed."""
         return trigger["ActiveState"] in system.RUNNING and trigger["Id"].endswith((".socket", ".path"))
 
-    def _add_units(self, user: str | None, group: list[dict[str, str]]) -> None:
+    def _add_units(self, user: str | None, group: list[dict[str, str]], connections: list[str]) -> None:
         running = [unit for unit in group if unit["ActiveState"] in system.RUNNING]
         # A restored resident may want one that was stopped; unless it is required, that is held down meanwhile.
         late = not running and not any(unit.get("RequiredBy") or unit.get("BoundBy") for unit in group)
@@ -114,9 +126,11 @@ class _Planner:
             job = (unit.get("Type"), unit["ActiveState"]) == ("oneshot", "activating")
             start = {"kind": "unit", "state": "running", **({"job": True} if job else {})}
             check = None if job else {**residents.declared_check(resident), "unit": unit["Id"]}
+            if check and any(each.endswith((".timer", ".path")) for each in unit.get("TriggeredBy", "").split()):
+                check["may_finish"] = True
             self._add_start(resident, unit["Id"], start, check)
         if running:
-            names = [unit["Id"] for unit in running]
+            names = [unit["Id"] for unit in running] + connections
             argv = ["systemctl", *["--user"] * bool(user), "stop", "--", *names]
             self.plan.stops.append({"name": names[0], "user": user, "argv": argv})
 
@@ -137,9 +151,8 @@ class _Planner:
         self.plan.entries += [
             {**tidy, "phase": "cleanup"},
             *({"kind": "path", "phase": "cleanup", "name": each, "if_empty": True} for each in _missing(folder)),
+            {"kind": "path", "phase": "residents" if late else "files", "name": path},
         ]
-        drop_in = {"kind": "path", "phase": "residents" if late else "files", "name": path}
-        self.plan.entries.insert(0 if late else len(self.plan.entries), drop_in)
 
     def _add_containers(self, resident: Resident) -> None:
         engine, found = residents.containers_of(resident)
@@ -152,7 +165,8 @@ class _Planner:
         self.plan.stops += _container_stops(resident, engine, running)
 
     def _add_command(self, resident: Resident) -> None:
-        if self.health[resident["name"]]["state"] != "stopped":
+        may_be_our_server = not resident.get("running") and system.is_running(layout.SERVER_UNIT)
+        if self.health[resident["name"]]["state"] != "stopped" and not may_be_our_server:
             alive = residents.alive_check(resident)
             start = {"kind": "command", "argv": system.shell(resident["start"]), "launches": True, "unless": alive}
             self._add_start(resident, resident["name"], start, {**alive, **residents.declared_check(resident)})
@@ -213,6 +227,8 @@ def carry_out(drop_ins: Sequence[dict[str, Any]], stops: Sequence[dict[str, Any]
         if done.returncode and not user:
             raise refusal("task-failed", f"systemd did not reload: {system.complaint(done)}", "See that /run has room.")
     for stop in stops:
+        if "running" in stop.get("alive", {}) and checks.problem(stop["alive"]):
+            continue  # The timer has stopped it since it was recorded.
         done = system.run_as(stop["user"], stop["argv"], kinds.STOP_SECONDS)
         if done.returncode or ("alive" in stop and not checks.stops_passing(stop["alive"], kinds.START_SECONDS)):
             why = system.complaint(done) if done.returncode else "it still runs after its stop command"

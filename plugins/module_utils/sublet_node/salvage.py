@@ -28,7 +28,7 @@ def piece_together(folder: str, readings: Sequence[Reading]) -> dict[str, Any]:
     loan = loan or _as_taken(folder)
     if lost:
         loan["damage"] = f"lost: {' and '.join(lost)}"
-        known = set(map(kinds.key, entries))
+        known = {kinds.key(each) for each in entries if each["status"] == "open"}
         guessed = [{**each, "step": "lease", "before": None, "status": "open"} for each in _last_resort(loan)]
         # Entries are undone latest first, and these should follow what is really known.
         entries = [each for each in guessed if kinds.key(each) not in known] + entries

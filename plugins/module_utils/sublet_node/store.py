@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ FORMAT = 1
 BUILT = ".sublet-built"
 _PURGED = ".sublet-purged"
 _PARTS = {"environments": "an environment", "checkpoints": "weights", "cache": "compiled kernels"}
+_NAMES = {"environments": r"py[\w.]+-[0-9a-f]{12}(\.packages)?", "checkpoints": r".+", "cache": r"\d+"}
 _BESIDE_WEIGHTS = (".json", ".sha256", ".checked", ".incoming")
 
 Judge = Callable[[str, os.stat_result], bool]
@@ -36,7 +38,7 @@ def kept(store: str) -> dict[str, str]:
         str(each): what
         for part, what in _PARTS.items()
         for each in sorted(Path(store, part).glob("*/"))
-        if each.is_dir()
+        if each.is_dir() and not each.is_symlink() and re.fullmatch(_NAMES[part], each.name)
     }
 
 
@@ -61,10 +63,11 @@ def _stranger_in(folder: str) -> Judge:
 
 def strangers(store: str) -> list[str]:
     found = [str(each) for each in Path(store).glob("*") if each.name not in (*_PARTS, "runtimes")]
+    ours = kept(store)
     for part in (*_PARTS, "runtimes"):
-        loose = (each for each in Path(store, part).glob("*") if not each.is_dir())
+        loose = (each for each in Path(store, part).glob("*") if str(each) not in ours)
         found += [str(each) for each in loose if not each.name.endswith(_BESIDE_WEIGHTS)]
-    for folder in kept(store):
+    for folder in ours:
         found += files.topmost(folder, _stranger_in(folder))
     return sorted(found)
 

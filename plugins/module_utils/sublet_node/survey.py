@@ -17,8 +17,8 @@ from .residents import Resident
 # A thing has a `state`, which is compared, and may have the `pid` and `unit` that it belongs to.
 Things = dict[str, dict[str, Any]]
 
-# These come and go with logins and containers.
-_PASSING_UNITS = re.compile(r"(user|user-runtime-dir)@.*|[0-9a-f]{64}.*")
+# These come and go with logins, containers and ticks.
+_PASSING_UNITS = re.compile(r"sublet-lease\.service|(user|user-runtime-dir)@.*|[0-9a-f]{64}.*")
 _PASSING_MOUNTS = re.compile(r"/run/(user|credentials|netns|docker|containers)/.*|/var/lib/(docker|containers)/.*")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import grp
 import json
 import os
 import pwd
@@ -24,22 +25,28 @@ def run(argv: Sequence[str], timeout: float = 60, **options: Any) -> subprocess.
     """Never raises: a missing program and a timeout are exit statuses, as in a shell."""
     options.setdefault("env", login_environment(None))
     try:
-        return subprocess.run(
+        process = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
-            timeout=timeout,
-            check=False,
             cwd="/",
             start_new_session=True,  # A hang-up of the operator's terminal must not end an undo half way.
             **options,
         )
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(argv, TIMED_OUT, "", f"no result within {timeout:g} s")
     except OSError as error:
         return subprocess.CompletedProcess(argv, 127, "", str(error))
+    try:
+        output, errors = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        # On a wedged driver nvidia-smi cannot be killed, and waiting for it would stop the timer for good.
+        with suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate(timeout=2)
+        return subprocess.CompletedProcess(argv, TIMED_OUT, "", f"no result within {timeout:g} s")
+    return subprocess.CompletedProcess(argv, process.returncode, output, errors)
 
 
 def outlive_terminal() -> None:
@@ -173,6 +180,13 @@ def user_name(uid: int) -> str:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
         return str(uid)
+
+
+def group_id(name: str) -> int | None:
+    try:
+        return grp.getgrnam(name).gr_gid
+    except KeyError:
+        return None
 
 
 def group_of_process(pid: int) -> int | None:

@@ -20,7 +20,7 @@ def overdue(book: ledger.Ledger) -> Cause | None:
         return Cause(f"the node, because its ledger is damaged ({loan['damage']})", "ledger-damaged")
     if loan.get("ending"):
         return Cause("the node, to finish an earlier attempt") if now >= loan.get("resume", 0) else None
-    if loan["deadline"] is not None and now >= loan["deadline"]:
+    if _is_out_of_time(book):
         if loan.get("floating") or (loan.get("fuse") and loan["deadline"] != loan["ends"]):
             return Cause("the node, because bringup stopped renewing its deadline", "operator-lost")
         return Cause("the node, at the end of the lease", "expired")
@@ -30,11 +30,15 @@ def overdue(book: ledger.Ledger) -> Cause | None:
     return None
 
 
+def _is_out_of_time(book: ledger.Ledger) -> bool:
+    return book.loan["deadline"] is not None and time.time() >= book.loan["deadline"]
+
+
 def tick() -> undo.Outcome | None:
     """The outcome, if it was time to give the node back."""
     seen = ledger.read()
     # Checks can be slow, so they run before the lock is taken; what they mean is decided under it.
-    trouble = _failing_watches(seen) if seen and not seen.loan.get("ending") else []
+    trouble = _failing_watches(seen) if seen and not seen.loan.get("ending") and not _is_out_of_time(seen) else []
     with ledger.locked() as book:
         if book is None:
             undo.finish_closing()

@@ -18,10 +18,13 @@ def _link() -> str:
 def entries() -> list[kinds.Entry]:
     paths = [layout.COMMAND, *(f"{layout.LASTING_UNITS}/{unit}" for unit in (SERVICE, layout.TIMER_UNIT)), _link()]
     return [
-        {"kind": "command", "phase": "release", "name": "reload systemd", "argv": ["systemctl", "daemon-reload"]},
         *({"kind": "path", "phase": "release", "name": path} for path in paths),
         {"kind": "unit", "phase": "release", "name": layout.TIMER_UNIT, "state": "stopped"},
     ]
+
+
+def forget() -> None:
+    system.systemctl("daemon-reload")
 
 
 def arm(command: bytes, service: str, timer: str, dry_run: bool = False) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from . import checks, kinds, ledger, notify, system
+from . import checks, kinds, ledger, notify, system, timer
 from .findings import RESIDUE, Finding
 
 RETRY = "Remove the cause, then run invoke trial.teardown again."
@@ -70,6 +70,8 @@ def undo_held(
         message = f"The ledger is damaged ({book.loan['damage']}). What could be read was undone"
         outcome.findings.append(Finding("ledger-unreadable", message, "See what invoke trial.audit still lists."))
 
+    if not steps and "stop" in phases:
+        _reopen_our_running_units(book)
     for phase in (each for each in ledger.PHASES[:-1] if each in phases):
         if phase != "stop" and not steps:  # Not earlier, or a log of ours might take the room.
             book.free_reserve()
@@ -101,8 +103,17 @@ def _release(book: ledger.Ledger, outcome: Outcome) -> None:
         else:
             book.close()
             outcome.released = True
+            timer.forget()
     except OSError as error:
         outcome.findings.append(Finding("undo-failed", f"The ledger cannot be closed: {error}", RETRY))
+
+
+def _reopen_our_running_units(book: ledger.Ledger) -> None:
+    """A step that was under way may have started one after an earlier attempt had passed it by."""
+    ours = {entry["name"]: entry for entry in book.entries if (entry["kind"], entry["phase"]) == ("unit", "stop")}
+    for name, entry in ours.items():
+        if entry["status"] == "done" and system.is_running(name):
+            entry["status"] = "open"
 
 
 def _due(book: ledger.Ledger, phase: str, steps: Sequence[str] | None) -> list[kinds.Entry]:
@@ -111,7 +122,10 @@ def _due(book: ledger.Ledger, phase: str, steps: Sequence[str] | None) -> list[k
 
 def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry], outcome: Outcome, save: bool = True) -> None:
     """Changes one by one, latest first; then the checks together, so that a slow one delays no other."""
-    findings = [_attempt(book, entry) for entry in due if entry["kind"] != "check"]
+    changes = [entry for entry in due if entry["kind"] != "check"]
+    # What holds a stopped resident down goes once all the others have started.
+    changes.sort(key=lambda entry: (entry["phase"], entry["kind"]) == ("residents", "path"))
+    findings = [_attempt(book, entry) for entry in changes]
     evidence = [entry for entry in due if entry["kind"] == "check"]
     if book.loan["boot_id"] != system.boot_id():
         # Nothing of ours survived the reboot, and residents that start at boot hold the GPUs again.
@@ -130,17 +144,26 @@ def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry], outcome: Outcome, s
 def _reopen_fallen(book: ledger.Ledger, checked: list[kinds.Entry]) -> None:
     """A resident that started and then died is tried again, like one that would not start."""
     for check in checked:
-        if check["status"] == "failed" and not check.get("excused") and checks.has_died(check["check"]):
-            starts = {(check["phase"], kind, kinds.label(check)) for kind in ("unit", "container")}
-            start = next((entry for entry in reversed(book.entries) if kinds.key(entry) in starts), None)
-            if start and start["status"] != "left":
+        failed = check["status"] == "failed" and not check.get("excused")
+        if failed and (start := _start_of(book, check)):
+            has_died = (
+                checks.problem(start["unless"])
+                if "running" in start.get("unless", {})
+                else checks.has_died(check["check"])
+            )
+            if has_died:
                 start["status"] = check["status"] = "open"
+
+
+def _start_of(book: ledger.Ledger, check: kinds.Entry) -> kinds.Entry | None:
+    starts = {(check["phase"], kind, kinds.key(check)[2]) for kind in ("unit", "container", "command")}
+    return next((entry for entry in reversed(book.entries) if kinds.key(entry) in starts), None)
 
 
 def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
     name = kinds.label(entry)
     try:
-        _refuse_if_its_source_was_left(book, entry)
+        _refuse_if_its_subject_was_left(book, entry)
         kinds.undo(entry, book.backups)
     except kinds.Superseded as reason:
         entry.update(status="left", detail=str(reason), superseded=True)
@@ -155,6 +178,8 @@ def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
         if entry["kind"] == "check" or entry.get("excused"):
             entry["status"] = "failed"
         if entry.get("excused"):
+            if entry["kind"] != "check":
+                book.note_once(f"{name}, which was unhealthy before, did not start", "resident-down")
             return None
         if _is_resident(entry):
             book.note_once(f"{name} did not come back", "resident-down")
@@ -171,8 +196,10 @@ def _is_resident(entry: kinds.Entry) -> bool:
     return bool(entry["phase"] == "residents" and entry["kind"] != "path")
 
 
-def _refuse_if_its_source_was_left(book: ledger.Ledger, entry: kinds.Entry) -> None:
-    """Old bytecode does not belong beside source that someone has upgraded."""
+def _refuse_if_its_subject_was_left(book: ledger.Ledger, entry: kinds.Entry) -> None:
+    """Old bytecode does not belong beside upgraded source, and a resident that was not started needs no check."""
+    if entry["kind"] == "check" and (start := _start_of(book, entry)) and start["status"] == "left":
+        raise kinds.Superseded("it was not started")
     source = next((each for each in reversed(book.entries) if each["name"] == entry.get("follows")), None)
     if source and source["status"] == "left":
         raise kinds.Superseded("its source has changed")

@@ -4,7 +4,8 @@
     loan: "{{ __lease_loan }}"
     seconds: "{{ sublet_trial.lease_seconds }}"
     floating: "{{ bringup is defined and not sublet_trial.lease_is_clock_time }}"
-    host: {residents: "{{ sublet_host.residents }}", notify: "{{ sublet_host.notify }}"}
+    declared: "{{ sublet_host.residents }}"
+    notify: "{{ sublet_host.notify }}"
     health: "{{ __lease_health.residents | default([]) }}"
     command: "{{ __lease_command.content }}"
     units:

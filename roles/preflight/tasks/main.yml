@@ -13,7 +13,7 @@
 
 - name: Check the node
   sublet_preflight:
-    host: "{{ sublet_host }}"
+    host: "{{ sublet_host | combine({'notify': none}) }}"  # A module's arguments go to the node's journal.
     ports: "{{ sublet_trial.ports }}"
     object_store: "{{ sublet_trial.settings.object_store }}"
     waive: "{{ sublet_trial.waive }}"

@@ -1,4 +1,10 @@
 ---
+- name: start | Light the fuse if the residents are down already
+  ansible.builtin.import_role:
+    name: lease
+    tasks_from: fuse.yml
+  when: "'quiet' in sublet_facts.loan.steps or 'serve' in sublet_facts.loan.steps"
+
 - name: start | Stop our stale nodes, and any server on them
   sublet_undo:
     step: [ray, serve]

@@ -3,7 +3,7 @@
 set -eu
 units=/etc/systemd/system
 as_ada() { runuser -u ada -- env XDG_RUNTIME_DIR="/run/user/$(id -u ada)" "$@"; }
-started="wakes.socket every-second.timer inbox.path wanting"
+started="echo.socket wakes.socket every-second.timer inbox.path wanting"
 
 if [ "$1" = down ]; then
   set +e
@@ -12,7 +12,7 @@ if [ "$1" = down ]; then
   podman rmi --all
   systemctl stop $started wakes every-second inbox wanted
   loginctl disable-linger ada; systemctl stop "user@$(id -u ada)"; userdel --remove --force ada
-  rm -r /etc/zoo $units/wakes.* $units/every-second.* $units/inbox.* $units/want*.service
+  rm -r /etc/zoo $units/echo* $units/wakes.* $units/every-second.* $units/inbox.* $units/want*.service
   systemctl daemon-reload; systemctl reset-failed
   exit 0
 fi
@@ -21,6 +21,8 @@ mkdir -p /etc/zoo/image/bin /etc/zoo/shop
 cd /etc/zoo
 resident() { printf '[Service]\nExecStart=/usr/local/bin/lab-resident --port %s\n' "$1"; }
 printf '[Socket]\nListenStream=127.0.0.1:7201\n' > $units/wakes.socket
+printf '[Socket]\nListenStream=127.0.0.1:7202\nAccept=yes\n' > $units/echo.socket
+printf '[Service]\nExecStart=-cat\nStandardInput=socket\n' > $units/echo@.service
 resident 8201 > $units/wakes.service
 printf '[Timer]\nOnCalendar=*:*:*\nAccuracySec=1ms\n' > $units/every-second.timer
 printf '[Unit]\nStartLimitIntervalSec=0\n[Service]\nType=oneshot\nExecStart=touch /run/zoo-ticked\n' > $units/every-second.service
