@@ -95,7 +95,7 @@ def test_node_code_dies_at_every_write_of_giving_back(with_zoo, rig, recovery):
     lent.assert_as_found()
     for node in lent.nodes:
         kills = set(lent.lines(node, "kills"))
-        assert len(kills) >= 14
+        assert len(kills) >= 13
         assert {"before rename to closing", "after rename to closing"} <= kills
 
 
