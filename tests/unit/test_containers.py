@@ -38,7 +38,12 @@ def test_a_project_stops_before_its_database_and_starts_after_it(docker):
 def test_a_container_that_never_ran_is_stopped_and_is_not_started(docker):
     docker("shop-db-1")
     plan = quiet.plan([{"name": "db", "container": "shop-db-1"}])
-    assert (plan.health[0]["state"], plan.stops, [each["kind"] for each in plan.entries]) == ("stopped", [], ["watch"])
+    assert (plan.health[0]["state"], plan.stops, [each["kind"] for each in plan.entries]) == (
+        "stopped",
+        [],
+        ["container", "watch"],
+    )
+    assert plan.entries[0]["state"] == "stopped"
 
 
 @pytest.mark.parametrize(("name", "status", "cause"), [("once", "running", "--rm"), ("shop-db-1", "paused", "paused")])

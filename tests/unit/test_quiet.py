@@ -353,3 +353,15 @@ def test_script_is_not_stopped_for_processes_that_are_ours(loan, tmp_path, monke
     pause(resident)
     tick.tick()
     assert not (tmp_path / "stopped").exists()
+
+
+@pytest.mark.parametrize(("boot", "state"), [("first-boot", "active"), ("second-boot", "inactive")])
+def test_stopped_resident_is_stopped_again_only_if_a_reboot_started_it(loan, systemd, monkeypatch, boot, state):
+    systemd.add("idle.service", "inactive")
+    running(systemd, "stt")
+    for _ in range(2):
+        pause({"name": "idle"}, STT)
+    running(systemd, "idle")
+    monkeypatch.setattr(system, "boot_id", lambda: boot)
+    assert undo.undo().released
+    assert (systemd.state("idle.service"), systemd.state("stt.service")) == (state, "active")

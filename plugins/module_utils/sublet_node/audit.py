@@ -67,7 +67,7 @@ class _Comparison:
     ) -> None:
         self.book, self.is_open, self.start, self.store, self.declared = book, is_open, start, store, declared
         self.since = start["at_ns"] if start else book.loan.get("opened", 0) * 10**9
-        self.paused = {entry["name"]: entry for entry in book.pending() if entry["phase"] == "residents"}
+        self.paused = {entry["name"]: entry for entry in book.pending() if kinds.starts_resident(entry)}
         self.group = self._our_group()
 
     def _our_group(self) -> int | None:

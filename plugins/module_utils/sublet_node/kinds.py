@@ -40,6 +40,12 @@ def key(entry: Entry) -> tuple[str, str, str]:
     return entry["phase"], entry["kind"], f"{engine}:{label(entry)}" if engine else label(entry)
 
 
+def starts_resident(entry: Entry) -> bool:
+    return bool(
+        entry["phase"] == "residents" and entry["kind"] not in ("path", "check") and not entry.get("after_reboot")
+    )
+
+
 def is_superseded_by(known: Entry, entry: Entry) -> bool:
     """Patching now gives another file, so the one that we saved has been upgraded."""
     return bool(known.get("sha256") != entry.get("sha256") and "sha256" in known and "sha256" in entry)
@@ -179,9 +185,12 @@ def _undo_command(entry: Entry, _backups: str) -> None:
 def _undo_container(entry: Entry, _backups: str) -> None:
     engine, user = entry["engine"], entry.get("user")
     found = containers.inspect(engine, user, [entry["name"]])
-    if not found:
+    if entry.get("state") == "stopped":
+        if found and found[0].running:
+            _undo_command({"argv": [engine, "stop", "--", entry["name"]], "user": user}, "")
+    elif not found:
         raise LeftAlone("the container has been removed")
-    if not found[0].running:
+    elif not found[0].running:
         system.launch(user, [engine, "start", "--", entry["name"]], START_SECONDS)
 
 

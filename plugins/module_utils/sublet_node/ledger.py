@@ -140,13 +140,12 @@ class Ledger:
 
     def summary(self) -> dict[str, Any]:
         pending = self.pending()
-        starts = [e for e in pending if e["phase"] == "residents" and e["kind"] in ("unit", "container", "command")]
         unwell = [each for each in self.loan["baseline"].get("residents", []) if each.get("problem")]
         return {
             **{key: value for key, value in self.loan.items() if key != "notify"},  # which may hold a secret URL
             "format": self.data["format"],
             "steps": sorted({entry["step"] for entry in pending}),
-            "paused": list(map(kinds.label, starts)),
+            "paused": [kinds.label(entry) for entry in pending if kinds.starts_resident(entry)],
             "outstanding": [kinds.label(e) for e in pending if e["kind"] not in ("check", "watch")],
             "excused": sorted(
                 {e["resident" if e["kind"] == "container" else "name"] for e in self.entries if e.get("excused")}

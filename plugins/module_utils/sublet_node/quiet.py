@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import checks, containers, files, kinds, layout, residents, system
+from . import checks, containers, files, kinds, layout, ledger, residents, system
 from .findings import Finding, refusal
 from .residents import Resident
 
@@ -51,6 +51,8 @@ class _Planner:
             for resident, first in zip(declared, residents.health(declared))
         ]
         self.declared, self.plan = declared, Plan(health=found)
+        book = ledger.read()
+        self.recorded = set(map(kinds.key, book.pending() if book else []))
         self.seen: set[tuple[str | None, str]] = set()
         self.health = {each["name"]: each for each in found}
         self.by_unit = {(each["user"], each["unit"]): resident for each, resident in zip(found, declared)}
@@ -117,6 +119,8 @@ class _Planner:
         late = not running and not any(unit.get("RequiredBy") or unit.get("BoundBy") for unit in group)
         for unit in group:
             self._hold_down(user, unit["Id"], late)
+            if late and unit["ActiveState"] == "inactive":
+                self._keep_stopped(user, unit["Id"], {"kind": "unit"})
         # Undone latest first, so triggers start first: a socket cannot be started under its running service.
         for unit in running:
             if unit.get("Transient") == "yes":
@@ -154,6 +158,12 @@ class _Planner:
             {"kind": "path", "phase": "residents" if late else "files", "name": path},
         ]
 
+    def _keep_stopped(self, user: str | None, name: str, kind: kinds.Entry) -> None:
+        """A reboot clears the drop-ins, and starts what is enabled."""
+        entry = {**kind, "phase": "residents", "name": name, **({"user": user} if user else {})}
+        if kinds.key(entry) not in self.recorded:  # or it is we who stopped it
+            self.plan.entries.append({**entry, "state": "stopped", "after_reboot": True})
+
     def _add_containers(self, resident: Resident) -> None:
         engine, found = residents.containers_of(resident)
         running = [each for each in reversed(found) if each.running]
@@ -162,6 +172,8 @@ class _Planner:
             own = residents.declared_check(resident) if container is running[0] else {}
             check = {**own, "container": container.name, "engine": engine}
             self._add_start(resident, container.name, {"kind": "container", "engine": engine}, check)
+        for container in (each for each in found if not each.running):
+            self._keep_stopped(resident.get("user"), container.name, {"kind": "container", "engine": engine})
         self.plan.stops += _container_stops(resident, engine, running)
 
     def _add_command(self, resident: Resident) -> None:

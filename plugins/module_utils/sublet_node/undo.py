@@ -123,8 +123,8 @@ def _due(book: ledger.Ledger, phase: str, steps: Sequence[str] | None) -> list[k
 def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry], outcome: Outcome, save: bool = True) -> None:
     """Changes one by one, latest first; then the checks together, so that a slow one delays no other."""
     changes = [entry for entry in due if entry["kind"] != "check"]
-    # What holds a stopped resident down goes once all the others have started.
-    changes.sort(key=lambda entry: (entry["phase"], entry["kind"]) == ("residents", "path"))
+    # What keeps a resident stopped comes once all the others have started.
+    changes.sort(key=lambda entry: not kinds.starts_resident(entry))
     findings = [_attempt(book, entry) for entry in changes]
     evidence = [entry for entry in due if entry["kind"] == "check"]
     if book.loan["boot_id"] != system.boot_id():
@@ -164,7 +164,8 @@ def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
     name = kinds.label(entry)
     try:
         _refuse_if_its_subject_was_left(book, entry)
-        kinds.undo(entry, book.backups)
+        if not entry.get("after_reboot") or book.loan["boot_id"] != system.boot_id():
+            kinds.undo(entry, book.backups)
     except kinds.Superseded as reason:
         entry.update(status="left", detail=str(reason), superseded=True)
         return None
@@ -193,7 +194,7 @@ def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
 
 
 def _is_resident(entry: kinds.Entry) -> bool:
-    return bool(entry["phase"] == "residents" and entry["kind"] != "path")
+    return kinds.starts_resident(entry) or (entry["phase"], entry["kind"]) == ("residents", "check")
 
 
 def _refuse_if_its_subject_was_left(book: ledger.Ledger, entry: kinds.Entry) -> None:
