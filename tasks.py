@@ -2,6 +2,6 @@
 
 from invoke import Collection
 
-from sublet.tasks import lab, trial
+from sublet.tasks import checkpoint, lab, trial
 
-namespace = Collection(trial=trial.collection, lab=lab.collection)
+namespace = Collection(trial=trial.collection, checkpoint=checkpoint.collection, lab=lab.collection)

@@ -143,6 +143,7 @@ def _server(trial: Trial, smoke: bool) -> dict[str, Any]:
     """`endpoint` is kept on the head, so that status, ask and tunnel need no trial file."""
     flags = trial.flags(smoke)
     decisive = trial.model_dump(mode="json", include={"model", "patches", "object_store"})
+    decisive["model"] = {name: value for name, value in decisive["model"].items() if value}
     return {
         "name": "smoke" if smoke else "serve",
         "command": engine.command(flags),

@@ -123,6 +123,7 @@ def _is_loopback(host: str) -> bool:
 Release = Annotated[str, BeforeValidator(_release)]
 Duration = Annotated[str, BeforeValidator(_duration)]
 Text = Annotated[str, Field(min_length=1)]
+Patterns = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Location = Annotated[Path, AfterValidator(_beside_trial)]
 Flags = Annotated[dict[str, JsonValue], BeforeValidator(_flags), AfterValidator(_flags_we_rely_on)]
 
@@ -144,6 +145,8 @@ class Section(BaseModel):
 class Model(Section):
     source: Text
     revision: Text = "main"
+    include: Patterns = []
+    exclude: Patterns = []
 
     @field_validator("source")
     @classmethod

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from shards import shard
 from stand_ins import refused
 
 from sublet import checkpoint
@@ -13,7 +14,7 @@ def folder(tmp_path):
     path = tmp_path / "my model"
     path.mkdir()
     (path / "config.json").write_text("{}")
-    (path / "model.safetensors").write_text("weights")
+    (path / "model.safetensors").write_bytes(shard("w"))
     return path
 
 
@@ -28,9 +29,9 @@ def test_folder_is_listed_with_hashes_and_without_hidden_files(folder):
     found = manifest(folder)
     assert found["files"] == [
         {"name": "config.json", "size": 2, "sha256": files.sha256(b"{}")},
-        {"name": "model.safetensors", "size": 7, "sha256": files.sha256(b"weights")},
+        {"name": "model.safetensors", "size": len(shard("w")), "sha256": files.sha256(shard("w"))},
     ]
-    assert (found["size"], found["commit"]) == (9, None)
+    assert (found["size"], found["commit"]) == (2 + len(shard("w")), None)
     assert found["folder"].startswith("my-model-")
 
 
@@ -44,13 +45,13 @@ def test_links_are_followed_as_in_a_hub_cache(folder, tmp_path):
 
 def test_only_a_changed_file_is_hashed_again_and_it_renames_the_copy(folder):
     first, said = manifest(folder), []
-    (folder / "model.safetensors").write_text("new weights")
+    (folder / "model.safetensors").write_bytes(shard("new"))
     assert manifest(folder, first, said.append)["folder"] != first["folder"]
     assert said == ["hashing model.safetensors"]
 
 
 def test_hub_revision_that_a_node_knows_is_not_resolved_again(monkeypatch):
-    monkeypatch.setattr(checkpoint, "_hub_files", lambda _: pytest.fail("the hub was asked"))
+    monkeypatch.setattr(checkpoint.hub, "listing", lambda *_: pytest.fail("the hub was asked"))
     assert manifest("org/tiny", {"commit": "abc", "path": "/store/tiny"}) == {"commit": "abc"}
 
 
@@ -75,3 +76,23 @@ def test_file_that_cannot_be_read_is_named(folder, make):
     make(folder / "odd")
     with refused("checkpoint-source", "odd cannot be read"):
         manifest(folder)
+
+
+def test_damage_is_named_before_any_weights_are_read(folder):
+    (folder / "model.safetensors").write_bytes(shard("w")[:-1])
+    with refused("checkpoint-damaged", "model.safetensors is cut short"):
+        manifest(folder, say=pytest.fail)
+
+
+def test_patterns_choose_the_files_and_name_another_record(folder):
+    (folder / "original").mkdir()
+    for name in ("original/broken.safetensors", "README.md"):
+        (folder / name).touch()
+    model = Model(source=str(folder), include=["*.json", "*.safetensors"], exclude="original/")
+    listed = checkpoint.manifest(model, None, lambda _: None)["files"]
+    assert [each["name"] for each in listed] == ["config.json", "model.safetensors"]
+    assert checkpoint.key(model) != checkpoint.key(Model(source=str(folder)))
+
+
+def test_records_of_a_model_without_patterns_keep_their_name():
+    assert checkpoint.key(Model(source="HuggingFaceTB/SmolLM2-135M-Instruct")) == "0242d475c2b6"

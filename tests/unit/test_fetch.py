@@ -8,7 +8,7 @@ from stand_ins import refused
 from sublet import paths
 from sublet.runtime import fetch, resolve
 from sublet.runtime.lock import Lock, Package
-from sublet_node import files
+from sublet_node import files, hashing
 
 
 def installer():
@@ -44,7 +44,7 @@ def test_bundle_holds_what_a_node_installs(locked):
         "conda.txt": b"python.conda\n",
         "micromamba": b"program",
     }
-    assert all(files.sha256_of_file(each["path"]) == each["sha256"] for each in bundle)
+    assert all(hashing.sha256(each["path"]) == each["sha256"] for each in bundle)
 
 
 def test_only_what_is_not_cached_is_fetched(locked, web):

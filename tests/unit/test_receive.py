@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from stand_ins import refused
 
-from sublet_node import files, receive, system
+from sublet_node import files, hashing, receive, system
 
 CONTENT = {"config.json": b"{}", "shards/one.safetensors": b"weights", "empty": b""}
 WANTED = [{"name": name, "size": len(data), "sha256": files.sha256(data)} for name, data in CONTENT.items()]
@@ -40,7 +40,7 @@ def test_uploads_land_under_their_names_with_a_list_of_sums(filled):
 
 
 def test_unchanged_files_are_not_hashed_again(filled, monkeypatch):
-    monkeypatch.setattr(files, "sha256_of_file", lambda path: pytest.fail(f"{path} was hashed"))
+    monkeypatch.setattr(hashing, "sha256", lambda path: pytest.fail(f"{path} was hashed"))
     assert receive.settle(filled, WANTED) == ([], False)
 
 

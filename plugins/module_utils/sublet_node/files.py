@@ -187,14 +187,6 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def sha256_of_file(path: str) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as stream:
-        for block in iter(lambda: stream.read(1 << 20), b""):
-            digest.update(block)
-    return digest.hexdigest()
-
-
 def stamp(path: str) -> list[int]:
     """Changes whenever a file does: unlike its mtime, its ctime cannot be set back."""
     status = os.stat(path)

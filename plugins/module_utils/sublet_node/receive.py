@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from . import files, system
+from . import files, hashing, system
 from .findings import refusal
 
 File = dict[str, Any]
@@ -49,8 +49,8 @@ def settle(folder: str, wanted: Sequence[File], dry_run: bool = False) -> tuple[
     if not dry_run:
         files.remove(files.resolved(f"{folder}.incoming"))
         if checked != known:
-            sums = "".join(f"{sha256}  {name}\n" for name, (sha256, *_) in checked.items())
-            files.replace(files.resolved(f"{folder}.sha256"), sums.encode(), 0o644)
+            sums = hashing.listing({name: str(sha256) for name, (sha256, *_) in checked.items()})
+            files.replace(files.resolved(f"{folder}.sha256"), sums, 0o644)
             files.write_json(f"{folder}.checked", checked, 0o644)
     return missing, accepted
 
@@ -72,7 +72,7 @@ def make_room(folder: str, needed: int, uploader: str, dry_run: bool = False) ->
 def _matches(path: str, file: File, last_check: list[Any] | None = None) -> bool:
     if not os.path.isfile(path) or os.path.getsize(path) != file["size"]:
         return False
-    return last_check == [file["sha256"], *files.stamp(path)] or files.sha256_of_file(path) == file["sha256"]
+    return last_check == [file["sha256"], *files.stamp(path)] or hashing.sha256(path) == file["sha256"]
 
 
 def _accept(upload: str, path: str) -> None:

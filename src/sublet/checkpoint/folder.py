@@ -1,0 +1,150 @@
+"""Verifies a checkpoint in a folder on this machine."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sublet import paths
+from sublet_node import files, hashing, structure
+from sublet_node.findings import refusal
+from sublet_node.structure import Damage
+
+_HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
+_LISTED = re.compile(r"(\\?)([0-9a-fA-F]{64}) [ *](.+)")
+
+
+@dataclass
+class Report:
+    files: list[dict[str, Any]] = field(default_factory=list)
+    damage: list[Damage] = field(default_factory=list)
+    compared: list[str] = field(default_factory=list)  # the files for which a hash was on record
+    read: list[str] = field(default_factory=list)  # those that were hashed now, and not trusted from an earlier check
+
+
+def verify(
+    folder: Path,
+    is_wanted: Callable[[str], bool],
+    say: Callable[[str], None],
+    deep: bool = False,
+    stop_early: bool = False,
+) -> Report:
+    """With `stop_early`, damage that the headers show is reported without waiting for the hashes."""
+    if not folder.is_dir():
+        fix = "Give the checkpoint's folder. In a trial, a relative one is taken from the trial file's."
+        raise refusal("checkpoint-source", f"There is no folder {folder} on the controller", fix)
+    unreadable: list[Damage] = []
+    names = sorted(filter(is_wanted, _walk(folder, "", (), unreadable)))
+    listed = {name: each for name, each in _listed_hashes(folder).items() if is_wanted(name)}
+    report = Report(damage=[each for each in unreadable if is_wanted(each.name)])
+    report.damage += structure.of_checkpoint(names, lambda name: (folder / name).open("rb"))
+    for name, (_, source) in listed.items():
+        if name.startswith("/") or ".." in name.split("/"):
+            report.damage.append(Damage(source, "altered", f"names {name}, which is outside the checkpoint"))
+        elif not os.path.lexists(folder / name):
+            report.damage.append(Damage(name, "missing", f"is missing, and {source} lists it"))
+    if not (report.damage and stop_early):
+        _hash(folder, names, deep, say, report)
+        for file in report.files:
+            _compare(folder, file, listed, report)
+    report.damage = sorted({each.name: each for each in reversed(report.damage)}.values())
+    return report
+
+
+def _walk(top: Path, inner: str, above: tuple[Path, ...], unreadable: list[Damage]) -> Iterator[str]:
+    """Follows links, as a hub cache's snapshot needs, and leaves out hidden files."""
+    path = top / inner
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISREG(mode):
+            yield inner
+        elif not stat.S_ISDIR(mode):
+            raise OSError(0, "it is not a regular file")
+        elif (real := path.resolve()) in above:
+            raise OSError(0, "it is a link to a folder above it")
+        else:
+            for name in (each for each in os.listdir(path) if not each.startswith(".")):
+                yield from _walk(top, f"{inner}/{name}".lstrip("/"), (*above, real), unreadable)
+    except OSError as error:
+        dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
+        why = f"it is a link to {os.readlink(path)}, which is missing" if dangling else error.strerror
+        unreadable.append(Damage(inner or ".", "unreadable", f"cannot be read: {why}"))
+
+
+def _hash(folder: Path, names: list[str], deep: bool, say: Callable[[str], None], report: Report) -> None:
+    """A file is read again only if it has changed since its last check."""
+    memo = str(paths.cache("hashes") / f"{files.fingerprint(str(folder))}.json")
+    known: dict[str, Any] = {}
+    with suppress(TypeError, ValueError):
+        known = dict(files.read_json(memo))
+
+    def one(name: str) -> None:
+        path = str(folder / name)
+        try:
+            stamp = files.stamp(path)
+            if deep or known.get(name, [None])[1:] != stamp:
+                say(f"hashing {name}")
+                known.pop(name, None)
+                known[name] = [hashing.sha256(path, from_disk=deep), *stamp]
+                report.read.append(name)
+            report.files.append({"name": name, "size": stamp[0], "sha256": known[name][0]})
+        except OSError as error:
+            report.damage.append(Damage(name, "unreadable", f"cannot be read: {error.strerror}"))
+
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        list(pool.map(one, names))
+    finally:  # An interrupted run keeps what it has hashed.
+        pool.shutdown(wait=False, cancel_futures=True)
+        with suppress(OSError):
+            files.write_json(memo, dict(known), 0o600)
+    report.files.sort(key=lambda file: file["name"])
+
+
+def _compare(folder: Path, file: dict[str, Any], listed: dict[str, tuple[str, str]], report: Report) -> None:
+    name = file["name"]
+    expected = [*([listed[name]] if name in listed else []), *_hubs_hashes(folder, name)]
+    report.compared += [name] * bool(expected)
+    for wanted, source in expected:
+        if wanted != (file["sha256"] if len(wanted) == 64 else hashing.git_blob(str(folder / name))):
+            report.damage.append(Damage(name, "altered", f"is altered: it does not have the hash that {source} gives"))
+
+
+def _hubs_hashes(folder: Path, name: str) -> Iterator[tuple[str, str]]:
+    """The hub's client names each blob in its cache after the publisher's hash, and notes it beside a --local-dir."""
+    with suppress(OSError):
+        blob = Path(os.readlink(folder / name))
+        if "blobs" in blob.parts and _HASH.fullmatch(blob.name):
+            yield blob.name, "the hub"
+    with suppress(OSError, ValueError):
+        _, etag, *_ = (folder / ".cache/huggingface/download" / f"{name}.metadata").read_text().split("\n")
+        if _HASH.fullmatch(etag):
+            yield etag, "the hub"
+
+
+def _listed_hashes(folder: Path) -> dict[str, tuple[str, str]]:
+    """From lists in sha256sum's format: a publisher's inside the folder, or one beside it as in a node's store."""
+    found = {}
+    for listing in filter(os.path.isfile, (folder / "SHA256SUMS", Path(f"{folder}.sha256"))):
+        try:
+            found.update({name: (sha256, listing.name) for name, sha256 in _rows(os.fsdecode(listing.read_bytes()))})
+        except (OSError, ValueError) as error:
+            raise refusal("checkpoint-source", f"{listing} cannot be read: {error}", "Correct or remove it.") from error
+    found.pop("SHA256SUMS", None)  # One made with `sha256sum * >` lists itself, half written.
+    return found
+
+
+def _rows(text: str) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
+        if row := _LISTED.fullmatch(line.removesuffix("\r")):
+            escaped, sha256, name = row.groups()
+            if escaped:
+                name = re.sub(r"\\(.)", lambda letter: {"n": "\n", "r": "\r"}.get(letter[1], letter[1]), name)
+            yield os.path.normpath(name), sha256.lower()
+        elif line.strip() and not line.startswith("#"):
+            raise ValueError(f"line {number} is not a SHA-256 and a name")

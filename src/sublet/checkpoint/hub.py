@@ -1,0 +1,116 @@
+"""A checkpoint on the hub. Its client is slow to import, so each function does that."""
+
+import fnmatch
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from sublet_node import hashing, structure
+from sublet_node.findings import refusal
+
+# Left on the hub when the same weights are there as safetensors.
+OTHER_FORMATS = "*.bin *.pt *.pth *.gguf *.h5 *.msgpack *.ot *.onnx* onnx/* original/*".split()  # noqa: SIM905
+# Enough for most headers in one request.
+RANGE_BYTES = 256 << 10
+
+
+def listing(
+    source: str, revision: str, is_wanted: Callable[[str], bool]
+) -> tuple[str, list[dict[str, Any]], list[structure.Damage]]:
+    """The commit, its files with their hashes, and what is wrong with them. Downloads no weights."""
+    from huggingface_hub import HfApi, RepoFile
+
+    with _errors(source):
+        commit = str(HfApi().model_info(source, revision=revision).sha)
+        tree = HfApi().list_repo_tree(source, revision=commit, recursive=True)
+        published = [e for e in tree if isinstance(e, RepoFile) and not e.path.startswith(".") and is_wanted(e.path)]
+    if any(each.path.endswith(".safetensors") for each in published):
+        published = [e for e in published if not any(fnmatch.fnmatch(e.path, other) for other in OTHER_FORMATS)]
+    listed, small = [], {}
+    for each in sorted(published, key=lambda each: each.path):
+        if each.lfs:
+            sha256 = each.lfs.sha256
+        else:
+            # The hub gives only a git hash for a small file, so it is fetched and compared here.
+            copy = small[each.path] = download(source, commit, each.path)
+            if hashing.git_blob(str(copy)) != each.blob_id:
+                message = f"{each.path} is not what the hub published"
+                raise refusal("checksum-mismatch", message, f"Delete {copy.resolve()} and run this step again.")
+            sha256 = hashing.sha256(str(copy))
+        listed.append({"name": each.path, "size": each.size, "sha256": sha256})
+    sizes = {each.path: each.size for each in published}
+
+    def opener(name: str) -> IO[bytes]:
+        if name in small:
+            return small[name].open("rb")
+        return io.BufferedReader(_Ranges(source, commit, name, sizes[name]), RANGE_BYTES)
+
+    return commit, listed, structure.of_checkpoint(sizes, opener)
+
+
+def download(source: str, commit: str, name: str) -> Path:
+    """Into the hub's usual cache, if it is not there yet."""
+    from huggingface_hub import hf_hub_download
+
+    with _errors(source):
+        return Path(hf_hub_download(source, name, revision=commit))
+
+
+class _Ranges(io.RawIOBase):
+    """A file on the hub, read by range requests."""
+
+    def __init__(self, source: str, commit: str, name: str, size: int) -> None:
+        self.source, self.commit, self.path, self.size = source, commit, name, size
+        self.position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
+
+    def readall(self) -> bytes:
+        return self._next(self.size)
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._next(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def _next(self, count: int) -> bytes:
+        from huggingface_hub import hf_hub_url
+        from huggingface_hub.utils._headers import build_hf_headers
+        from huggingface_hub.utils._http import hf_raise_for_status, http_stream_backoff
+
+        first, end = self.position, min(self.position + count, self.size)
+        if first >= end:
+            return b""
+        url = hf_hub_url(self.source, self.path, revision=self.commit)
+        headers = {**build_hf_headers(), "Range": f"bytes={first}-{end - 1}", "Accept-Encoding": "identity"}
+        with _errors(self.source), http_stream_backoff("GET", url, headers=headers, timeout=60) as response:
+            hf_raise_for_status(response)
+            # A mirror that ignores ranges sends the whole file, of which only the start is read.
+            skipped, content = 0 if response.status_code == 206 else first, bytearray()
+            for block in response.iter_bytes():
+                content += block
+                if len(content) >= skipped + end - first:
+                    break
+        wanted = bytes(content[skipped : skipped + end - first])
+        self.position += len(wanted)
+        return wanted
+
+
+@contextmanager
+def _errors(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The hub's client raises its own errors, and those of its HTTP library.
+        said = " ".join(str(error).split())[:400]
+        fix = "Check model.source and model.revision. For a gated model, run hf auth login on the controller."
+        raise refusal("checkpoint-source", f"The hub did not give {source}: {said}", fix) from error
