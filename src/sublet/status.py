@@ -6,7 +6,7 @@ from sublet import runner, teardown
 from sublet_node import lease, system
 
 MOST_EVENTS = 8
-LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events", "fuse", "trouble")
+LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events", "fuse", "trouble", "damage")
 
 
 def summarise(run: runner.Run) -> dict[str, Any]:
@@ -58,6 +58,8 @@ def describe(status: dict[str, Any]) -> list[str]:
             lines.append(
                 f"{name}: on loan to {held['operator']} {lease.until(held['deadline'])}{fuse}; Ray {node['ray']}"
             )
+            if held["damage"]:
+                lines.append(f"  its ledger is damaged ({held['damage']}), so it is giving itself back")
             if (trouble := held["trouble"]) and not held["ending"]:
                 lines.append(f"  gives itself back at {system.clock(trouble['until'])}, because {trouble['what']}")
         else:

@@ -21,12 +21,24 @@ def tear_down(session: Session, only_loan: str = "", purge: bool = False) -> tup
     nodes = {
         node: _outcome(run.results.get(node, {}), node in unreached) for node in sorted({*run.results, *unreached})
     }
+    if unreached:
+        _say_what_is_outstanding(nodes, run, session.play("inventory").of("sublet_host"))
     return {
         "changed": run.changed,
         "nodes": nodes,
         "run_directory": next((each.get("run") for each in run.of("sublet_collect").values()), None),
         "findings": [finding.to_json() for finding in run.findings],
     }, run.findings
+
+
+def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict[str, Any]) -> None:
+    """A node that was not reached has its residents in the inventory, and the same deadline as its peers."""
+    loans = (facts["loan"] or facts["last_loan"] or {} for facts in run.of("sublet_facts").values())
+    deadline = next((loan.get("deadline") for loan in loans if loan), None)
+    for name, found in nodes.items():
+        if not found["reached"] and not found["residents"]:
+            residents = [each["name"] for each in hosts.get(name, {}).get("residents", [])]
+            found.update(outstanding=["stopping the trial", *residents, "the clean-up"], deadline=deadline)
 
 
 def _outcome(results: dict[str, Any], unreached: bool) -> dict[str, Any]:
@@ -71,7 +83,11 @@ def _headline(found: dict[str, Any]) -> str:
     if found["released"]:
         return "given back" if "operator" in (found["ending"] or "operator") else found["ending"]
     if not found["reached"]:
-        return "NOT REACHED. If it is on loan, all of it is outstanding until a rerun, or until it gives itself back"
+        latest = f", or by {system.clock(found['deadline'])}" if found["deadline"] else ""
+        return (
+            f"NOT REACHED. Outstanding, if it is on loan: {', '.join(found['outstanding'])}.\n"
+            f"  It gives itself back once it misses its peers{latest}. A rerun finishes sooner"
+        )
     if found["loan"]:
         return f"STILL HELD, and the node will retry. Outstanding: {', '.join(found['outstanding']) or 'see below'}"
     return "not on loan" if not found["outstanding"] else f"in another loan {lease.until(found['deadline'])}"

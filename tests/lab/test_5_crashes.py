@@ -127,6 +127,7 @@ def test_a_node_is_cut_off_and_teardown_finishes_on_a_rerun(rig):
         (False, False),
         (True, True),
     ]
+    assert "model-server" in partial["nodes"]["node-b"]["outstanding"]
     assert running_residents(host("node-a")) == RESIDENTS["node-a"]
     invoke("lab.plug", "--node", "node-b")
     assert lent.json("trial.teardown")["nodes"]["node-b"]["released"]
