@@ -8,7 +8,7 @@ from lab_nodes import NODES, host
 SCRIPT = (Path(__file__).parent / "on_node/as-found.sh").read_text()
 
 
-def fleet_state():
+def fleet_state(names=NODES):
     with ThreadPoolExecutor() as pool:
-        states = pool.map(lambda name: host(name).check_output("sh -c %s", SCRIPT).splitlines(), NODES)
-        return {f"{name} {line}" for name, lines in zip(NODES, states, strict=True) for line in lines}
+        states = pool.map(lambda name: host(name).check_output("sh -c %s", SCRIPT).splitlines(), names)
+        return {f"{name} {line}" for name, lines in zip(names, states, strict=True) for line in lines}

@@ -95,7 +95,7 @@ class Rig:
     """An inventory and a trial for some of the lab's nodes; the first is the head."""
 
     def __init__(self, folder, names=NODES, real=False, residents=None, **variables):
-        self.folder, self.nodes = folder, list(map(host, names))
+        self.folder, self.names, self.nodes = folder, names, list(map(host, names))
         self.inventory = shutil.copytree(lab.inventory(), folder / "inventory")
         groups = {"head": {"hosts": dict.fromkeys(names[:1])}, "workers": {"hosts": dict.fromkeys(names[1:])}}
         (self.inventory / "hosts.yml").write_text(yaml.safe_dump(groups))
@@ -111,7 +111,7 @@ class Rig:
         self.trial = self.write_trial()
         for node in self.nodes:
             node.check_output(f"rm -rf {SWITCHES} {TOLD} && mkdir {SWITCHES}")
-        self.before = fleet_state()
+        self.before = fleet_state(self.names)
 
     def write_trial(self, name="lab", **serve):
         return lab_trial(self.folder, name, serve={"pipeline-parallel-size": self.stages, **serve})
@@ -169,9 +169,9 @@ class Rig:
     def assert_as_found(self):
         """A step that was under way on a node when its controller died may take a moment more."""
         with suppress(AssertionError):
-            eventually(lambda: fleet_state() == self.before, 10)
+            eventually(lambda: fleet_state(self.names) == self.before, 10)
             return
-        now = fleet_state()
+        now = fleet_state(self.names)
         assert now == self.before, f"gone: {sorted(self.before - now)}\nnew: {sorted(now - self.before)}"
 
     def last_ledger(self, node):
