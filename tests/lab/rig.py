@@ -101,6 +101,8 @@ class Rig:
         (self.inventory / "hosts.yml").write_text(yaml.safe_dump(groups))
         shared = yaml.safe_load((self.inventory / "group_vars/all.yml").read_text())
         shared |= {"lab_state": str(lab.state()), "sublet_notify": f'echo "$SUBLET_EVENT" >> {TOLD}', **variables}
+        if names[0] == "node-b":
+            shared["sublet_waive"] = ["port-in-use"]  # Its resident has the server's port until it is paused.
         if not real:
             shared["sublet_env"] = {"PYTHONPATH": "/opt/stand-in"}
         (self.inventory / "group_vars/all.yml").write_text(yaml.safe_dump(shared))

@@ -1,5 +1,6 @@
 """What the unit tests put in place of systemd and web servers, and their shorthand for the ledger."""
 
+import fnmatch
 import json
 import pwd
 import re
@@ -163,6 +164,7 @@ class Systemd:
         verb, *names = (word for word in argv[1:] if not word.startswith("--"))
         prefix = f"{user}/" if user else ""
         names = [prefix + self.aliases.get(name, name) for name in names]
+        names = [each for name in names for each in (fnmatch.filter(self.units, name) if "*" in name else [name])]
         if user in self.logged_out or verb in self.broken:
             return subprocess.CompletedProcess(argv, 1, "", "Failed to connect to bus")
         shown, failed = "", []

@@ -86,8 +86,8 @@ class _Planner:
         """A service goes together with the sockets, timers and paths that wake it."""
         unit = system.unit(name, *_PROPERTIES, user=user)
         # Such a socket has an instance for each connection. They stop with it, and cannot be started without one.
-        connections = unit.get("Triggers", "").split() if unit.get("Accept") == "yes" else []
-        self.seen.update((user, each) for each in connections)
+        connections = [unit["Id"].replace(".socket", "@*.service")] if unit.get("Accept") == "yes" else []
+        self.seen.update((user, each) for each in unit.get("Triggers", "").split() if connections)
         if (
             unit.get("Triggers")
             and not connections
