@@ -1,4 +1,3 @@
-import functools
 import os
 
 import pytest
@@ -27,14 +26,18 @@ def the_lab(tmp_path_factory):
             invoke("trial.teardown" if was_up else "lab.down")
 
 
-@pytest.fixture
-def given_back():
+def give_back(names):
     """So that a test that fails with a loan open does not fail the next."""
-    yield
-    for name in lab.NODES:
+    for name in names:
         lab.set_cables(name, management=True, fabric=True)
         host(name).check_output(f"rm -rf {rigs.SWITCHES} /var/lib/sublet/ledger/claim.json")
         host(name).check_output("[ ! -e /var/lib/sublet/sublet-node ] || /var/lib/sublet/sublet-node give-back")
+
+
+@pytest.fixture
+def given_back():
+    yield
+    give_back(lab.NODES)
 
 
 @pytest.fixture(scope="session")
@@ -55,5 +58,12 @@ def with_zoo(prepared):
 
 
 @pytest.fixture
-def rig(prepared, given_back, tmp_path):
-    return functools.partial(rigs.Rig, tmp_path)
+def rig(prepared, tmp_path):
+    used = []
+
+    def make(names=lab.NODES, **options):
+        used.extend(names)
+        return rigs.Rig(tmp_path, names, **options)
+
+    yield make
+    give_back(used)

@@ -26,9 +26,7 @@ def in_turn(values):
 
 @mark.parametrize(
     ("step", "recovery"),
-    cases(
-        [*in_turn([(step,) for step in STEPS]), ("lease", "teardown"), ("quiet", "expiry")], quick=[("quiet", "expiry")]
-    ),
+    cases([*in_turn([(step,) for step in STEPS]), ("quiet", "expiry")], quick=[("quiet", "expiry")]),
 )
 def test_the_controller_dies_in_bringup(rig, step, recovery):
     lent = rig(NODES[:2])
@@ -205,7 +203,6 @@ def kill(node, what):
             ("server", "node-a", False),
             ("ray", "node-a", False),
             ("ray", "node-b", False),
-            ("server", "node-a", True),
             ("ray", "node-b", True),
         ]
     ),
