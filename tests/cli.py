@@ -45,7 +45,8 @@ def invoke_json(*argv, **options):
 
 def start(*argv):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.Popen(list(map(str, argv)), cwd=ROOT, env=environment(), text=True, **pipes)
+    heed_interrupts = ["env", "--default-signal=INT"]  # A shell's background job, such as these tests, ignores them.
+    return subprocess.Popen([*heed_interrupts, *map(str, argv)], cwd=ROOT, env=environment(), text=True, **pipes)
 
 
 def read_until(process, text):
