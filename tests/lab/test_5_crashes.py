@@ -13,6 +13,8 @@ pytestmark = mark.lab
 RECOVERIES = ("teardown", "expiry")
 # How often node-a's ledger is written or renamed from the lease to the known answer.
 WRITES = 14
+# In the other steps, no node waits for another.
+ACROSS_NODES = ("lease", "ray", "serve")
 TEARDOWN_TASKS = ("restore | Stop what", "release | Copy logs", "release | Undo the rest", "audit | Compare")
 
 
@@ -29,11 +31,14 @@ def in_turn(values):
     cases([*in_turn([(step,) for step in STEPS]), ("quiet", "expiry")], quick=[("quiet", "expiry")]),
 )
 def test_the_controller_dies_in_bringup(rig, step, recovery):
-    lent = rig(NODES[:2])
+    lent = rig(NODES[:2] if step in ACROSS_NODES else ["node-b"])
     number = list(STEPS).index(step)
     with lent.start_bringup() as bringup:
-        read_until(bringup, f"{number}/11" if number else "Inventory")
-        time.sleep({"preflight": 5, "lease": 4, "ray": 6, "smoke": 0.3, "serve": 6}.get(step, 2))
+        if number:
+            read_until(bringup, f"{number}/11")
+            time.sleep({"lease": 4, "ray": 6, "quiet": 2.5, "smoke": 0.2, "serve": 6}.get(step, 1))
+        else:
+            eventually(lambda: lent.nodes[0].file("/var/lib/sublet/ledger/claim.json").exists)
         assert bringup.poll() is None
         kill_tree(bringup.pid)
     lent.recover(recovery)
@@ -42,11 +47,11 @@ def test_the_controller_dies_in_bringup(rig, step, recovery):
 
 @mark.parametrize(("task", "recovery"), cases(in_turn([(task,) for task in TEARDOWN_TASKS])))
 def test_the_controller_dies_in_teardown(rig, task, recovery):
-    lent = rig(NODES[:2])
+    lent = rig(["node-b"])
     lent.serve()
     with start(*lent.playbooks("teardown")) as teardown:
         read_until(teardown, task)
-        time.sleep(0.6)
+        time.sleep(0.4)
         kill_tree(teardown.pid)
     lent.recover(recovery)
     lent.assert_as_found()
