@@ -103,7 +103,7 @@ def test_teardown_names_a_residue_and_a_resident_that_stays_down_and_the_node_re
     borrow_and_quiet()
     broken = "/run/systemd/system/tts-1.service.d"
     dies = "[Service]\\nExecStart=\\nExecStart=/bin/false\\nRestart=no\\n"
-    node_a.check_output(f"mkdir {broken} && printf '{dies}' > {broken}/broken.conf && systemctl daemon-reload")
+    node_a.check_output(f"mkdir -p {broken} && printf '{dies}' > {broken}/broken.conf && systemctl daemon-reload")
     node_b.check_output("head -c 100M /dev/zero > /dev/shm/owners")
     try:
         failed = invoke_json("trial.teardown", expect=1)
