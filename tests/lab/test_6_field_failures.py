@@ -36,7 +36,8 @@ def test_a_low_descriptor_limit_on_the_head_does_not_reach_our_ray(rig, node_a):
         node_a.check_output("systemctl daemon-reload")
         assert node_a.check_output("systemd-run --quiet --pipe --collect sh -c 'ulimit -n'") == "64"
         lent.play("lease", "shm", "ray")
-        limit, cpus = map(int, as_server(node_a, f"python -c '{ACTORS}'").stdout.split())
+        said = as_server(node_a, f"python -c '{ACTORS}'").stdout
+        limit, cpus = map(int, re.search(r"^(\d+) (\d+)$", said, re.MULTILINE).groups())
         raylet = node_a.check_output("pgrep -x raylet")
         assert len(node_a.file(f"/proc/{raylet}/fd").listdir()) > 64
         assert (limit >= 4096, cpus) == (True, 1)
