@@ -12,7 +12,7 @@ from rig import eventually, kill_tree, on_loan
 pytestmark = [mark.lab, mark.full]
 
 ACTORS = """
-import ray
+import os, subprocess, ray
 ray.init(logging_level="ERROR")
 @ray.remote(num_cpus=0)
 class Actor:
@@ -20,7 +20,9 @@ class Actor:
         import resource
         return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 actors = [Actor.remote() for _ in range(12)]
-print(min(ray.get([actor.limit.remote() for actor in actors], timeout=240)), int(ray.cluster_resources()["CPU"]))
+limit = min(ray.get([actor.limit.remote() for actor in actors], timeout=240))
+raylet = int(subprocess.check_output(["pgrep", "-x", "raylet"]))
+print(limit, len(os.listdir(f"/proc/{raylet}/fd")), int(ray.cluster_resources()["CPU"]))
 """
 
 
@@ -37,10 +39,9 @@ def test_a_low_descriptor_limit_on_the_head_does_not_reach_our_ray(rig, node_a):
         assert node_a.check_output("systemd-run --quiet --pipe --collect sh -c 'ulimit -n'") == "64"
         lent.play("lease", "shm", "ray")
         said = as_server(node_a, f"python -c '{ACTORS}'").stdout
-        limit, cpus = map(int, re.search(r"^(\d+) (\d+)$", said, re.MULTILINE).groups())
-        raylet = node_a.check_output("pgrep -x raylet")
-        assert len(node_a.file(f"/proc/{raylet}/fd").listdir()) > 64
-        assert (limit >= 4096, cpus) == (True, 1)
+        limit, in_use, cpus = map(int, re.search(r"^(\d+) (\d+) (\d+)$", said, re.MULTILINE).groups())
+        assert 64 < in_use < 4096 <= limit
+        assert cpus == 1
         lent.invoke("trial.teardown")
     finally:
         node_a.check_output(f"rm -r {limits} && systemctl daemon-reload")
