@@ -14,7 +14,7 @@
     - name: Collect the logs, undo the rest and release the node
       ansible.builtin.import_role: {name: lease, tasks_from: release.yml}
 
-    - name: Keep the weights
+    - name: Say where the weights are
       ansible.builtin.import_role: {name: checkpoint, tasks_from: revert.yml}
 
     - name: Audit
@@ -22,3 +22,6 @@
 
     - name: Report
       ansible.builtin.import_role: {name: lease, tasks_from: verdict.yml}
+
+- name: Archive or keep the weights
+  ansible.builtin.import_playbook: weights.yml

@@ -1,14 +1,26 @@
-"""Lists a checkpoint's files with their hashes, from the hub or from a folder on the controller."""
+"""Lists a checkpoint's files with their hashes, and says where they are to go."""
 
 from typing import Any
 
 from sublet import checkpoint
-from sublet.action import ControllerAction
+from sublet.action import ControllerAction, plain
+from sublet.checkpoint import on_nodes
 from sublet.trial import Model
+from sublet.weights import work
 
 
 class ActionModule(ControllerAction):
     _requires_connection = False
 
-    def act(self, task_vars: Any, model: Any, known: Any) -> dict[str, Any]:
-        return {"manifest": checkpoint.manifest(Model.model_construct(**model), known, self.say)}
+    def act(self, task_vars: Any, model: Any, known: Any, held: Any, sources: Any, deep: bool) -> dict[str, Any]:
+        model, hosts = Model.model_construct(**plain(model)), self.of_each(task_vars, "sublet_host")
+        key, waived = checkpoint.key(model), list(task_vars["sublet_trial"]["settings"]["waive"])
+        archived = (c["manifest"] for each in plain(held).values() for c in each.get("copies", []) if key in c["keys"])
+        known = plain(known) or next(archived, None)
+        found = {node: each for node, each in plain(sources).items() if not each.get("skipped")}
+        if found:
+            manifest, in_place, source = on_nodes.manifest(model, known, found, hosts, waived, self.say)
+        else:
+            manifest, in_place, source = checkpoint.manifest(model, known, self.say, deep), {}, {}
+        staging = work.staging(manifest, key, hosts, in_place, source, waived)
+        return {"manifest": manifest, "work": {**staging, "has_origin": checkpoint.is_in_reach(model)}}

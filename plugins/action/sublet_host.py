@@ -4,9 +4,11 @@ Ansible's own validation would leave `needs: stt` a string and let a misspelt va
 """
 
 import difflib
+import os
 import re
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,11 @@ from ansible.plugins.action import ActionBase
 
 HOME = Path(__file__).resolve().parents[2]
 sys.path.append(str(HOME / "plugins" / "module_utils"))
+# Every play loads this action first, so those that archive weights find our package under any Ansible.
+if not find_spec("sublet"):
+    sys.path.append(str(HOME / "src" if (HOME / "src").is_dir() else HOME.parents[1]))
 
-from sublet_node import durations, layout, lease, residents  # noqa: E402
+from sublet_node import durations, layout, lease, residents, system  # noqa: E402
 from sublet_node.findings import WAIVABLE, Finding, Refusal  # noqa: E402
 
 SPEC = yaml.safe_load((HOME / "roles/sublet/meta/argument_specs.yml").read_text())["argument_specs"]["host"]
@@ -34,6 +39,17 @@ def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
     for name in ("store", "environment", "cuda_home"):
         if host[name] is not None and not PLAIN_PATH.fullmatch(host[name]):
             yield f"sublet_{name} must be an absolute path of letters, digits and ._+@-, not {host[name]!r}"
+    if (archive := host["archive"]) is not None:
+        if not archive.startswith("/"):
+            yield f"sublet_archive is an absolute path, in the variables of the node that has it, not {archive!r}"
+        elif Path(os.path.normpath(archive)).is_relative_to(host["store"]):
+            yield "sublet_archive must be outside sublet_store"
+    for name, least in (("reserve", 0), ("rate_limit", 100_000)):
+        try:
+            if host[name] is not None and system.size(host[name]) < least:
+                yield f"sublet_{name} must be at least 100kB, not {host[name]}"
+        except ValueError as error:
+            yield f"sublet_{name}: {error}"
     if not re.fullmatch(r"[a-z_][\w-]{0,31}", host["user"] or ""):
         yield f"sublet_user is not a user name: {host['user']!r}"
     if not host["fabric_interface"]:
@@ -74,6 +90,8 @@ class ActionModule(ActionBase):
         return {
             **host,
             **{name: durations.seconds(host[name]) for name in ("fuse", "grace")},
+            **{name: host[name] and system.size(host[name]) for name in ("reserve", "rate_limit")},
+            "archive": host["archive"] and os.path.normpath(host["archive"]),
             "head": heads[0],
             "is_head": task_vars["inventory_hostname"] in heads,
             "layout": places,

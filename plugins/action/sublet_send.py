@@ -1,4 +1,4 @@
-"""Sends a node the files that it lacks, over Ansible's own connection.
+"""Sends a node the packages that it lacks, over Ansible's own connection.
 
 ansible.builtin.copy would pass each through the SSH user's home, and hash it twice more.
 """
@@ -6,7 +6,6 @@ ansible.builtin.copy would pass each through the SSH user's home, and hash it tw
 import os
 from typing import Any
 
-from sublet import checkpoint
 from sublet.action import ControllerAction
 from sublet_node import system
 from sublet_node.findings import refusal
@@ -21,10 +20,9 @@ class ActionModule(ControllerAction):
         dest: str,
         files: list[Any],
         uploader: str,
-        origin: Any = None,
         expansion: int = 1,
     ) -> dict[str, Any]:
-        """Each file has a `path` on the controller, or comes from the checkpoint that `origin` describes."""
+        """Each file has a `path` on the controller."""
         listed = [{key: file[key] for key in ("name", "size", "sha256")} for file in files]
 
         def receive(**more: Any) -> dict[str, Any]:
@@ -42,8 +40,7 @@ class ActionModule(ControllerAction):
                 if file["size"] >= PROGRESS_BYTES:
                     what = f"{file['name']} ({system.amount(file['size'])}, {number} of {len(due)})"
                     self.say(f"{task_vars['inventory_hostname']}: sending {what}")
-                local = checkpoint.local_copy(origin, file["name"]) if origin else file["path"]
-                self._connection.put_file(os.path.realpath(local), before["missing"][file["name"]])
+                self._connection.put_file(os.path.realpath(file["path"]), before["missing"][file["name"]])
             after = receive()
             if after.get("failed"):
                 return after

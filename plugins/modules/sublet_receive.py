@@ -7,6 +7,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import receive
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.weights.shelf import part_of
 
 
 def job(dest: str, files: list[Any], uploader: str | None, expansion: int, dry_run: bool) -> dict[str, Any]:
@@ -15,7 +16,7 @@ def job(dest: str, files: list[Any], uploader: str | None, expansion: int, dry_r
         receive.make_room(dest, expansion * sum(file["size"] for file in missing), uploader, dry_run)
     return {
         "changed": accepted,
-        "missing": {file["name"]: receive.upload_path(dest, file) for file in missing},
+        "missing": {file["name"]: part_of(dest, file) for file in missing},
     }
 
 

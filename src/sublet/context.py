@@ -57,6 +57,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     serve = _server(trial, smoke=False)
 
     findings = [*fleet.shape_findings(trial), *fleet.machine_findings(), *_key_findings(trial)]
+    findings += _source_findings(trial, fleet)
     if request.borrowing:
         findings += fleet.loan_findings(path.stem, operator(), serve["endpoint"]["settings"])
     missing = _missing_steps(fleet, request.needs, runtime_key, checkpoint_key)
@@ -76,6 +77,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     smoke = trial.smoke and _server(trial, smoke=True)
     runs = [serve, *([smoke] if smoke else [])]
     term = request.lease or trial.lease
+    has_source = name == trial.model.node or (trial.model.shared and node.host["gpus"])
     known = (each.facts["checkpoints"].get(checkpoint_key) for each in fleet)
     return {
         "name": path.stem,
@@ -90,6 +92,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "runtime": node.facts["runtimes"].get(runtime_key),
         "checkpoint_key": checkpoint_key,
         "checkpoint": node.facts["checkpoints"].get(checkpoint_key),
+        "source_folder": trial.model.folder if has_source else None,
         "known_checkpoint": next(filter(None, known), None),
         "environment": environment_of(node),
         "cache": environment.cache_folder(node),
@@ -129,6 +132,13 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             "packages": list(engine.DECISIVE_PACKAGES),
         },
     }
+
+
+def _source_findings(trial: Trial, fleet: Fleet) -> Iterator[Finding]:
+    names = [*fleet.nodes, *fleet.absent]
+    if trial.model.node and trial.model.node not in names:
+        message = f"model.source is on {trial.model.node}, which the inventory does not have"
+        yield Finding("bad-trial", message, f"Name one of {', '.join(names)}.")
 
 
 def _key_findings(trial: Trial) -> Iterator[Finding]:
@@ -171,6 +181,10 @@ def _missing_steps(fleet: Fleet, needs: list[str], runtime_key: str, checkpoint_
     def recorded(step: str, node: Node) -> bool:
         return step in (node.facts["loan"] or {}).get("steps", [])
 
+    def staged(node: Node) -> bool:
+        record = node.facts["checkpoints"].get(checkpoint_key)
+        return not node.host["gpus"] or bool(record and not record.get("partial"))
+
     def leased(node: Node) -> bool:
         """A loan of an earlier format needs this release's command on the node, which that step installs."""
         current = (node.facts["loan"] or {}).get("format") == ledger.FORMAT
@@ -178,7 +192,7 @@ def _missing_steps(fleet: Fleet, needs: list[str], runtime_key: str, checkpoint_
 
     has_run: dict[str, Callable[[Node], bool]] = {
         "runtime": lambda node: runtime_key in node.facts["runtimes"],
-        "stage": lambda node: checkpoint_key in node.facts["checkpoints"] or not node.host["gpus"],
+        "stage": staged,
         "lease": leased,
         "ray": lambda node: node.facts["ray"] == "active",
         "fabric": lambda node: recorded("fabric", node) or not node.host["is_head"],

@@ -11,7 +11,7 @@ Flags = Mapping[str, Any]
 DEFAULT_FLAGS = {"host": "127.0.0.1", "port": 8000, "distributed-executor-backend": "ray"}
 SECRET_FLAGS = {
     "api-key": "put the key in a file and name it with api_key_file",
-    "hf-token": "log in to the hub on the controller; nodes never contact it",
+    "hf-token": "log in to the hub on the controller; vLLM never contacts it",
 }
 GPU_COUNT_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
 # The only switches that have no --no- form.

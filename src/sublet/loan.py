@@ -19,6 +19,7 @@ class Bringup:
     yes: bool
     check: bool
     json: bool
+    deep: bool = False
 
 
 def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
     if wanted.lease and not own_loan:
         console.say("The loan that is open keeps its lease; invoke trial.extend changes it.")
     term = lease.pinned(wanted.lease or trials.load(path).lease)
-    variables = {"trial": str(path), "loan": loan, "lease": term}
+    variables = {"trial": str(path), "loan": loan, "lease": term, "deep": wanted.deep}
     if wanted.check:
         run = session.run_steps(list(STEPS), True, **variables)
         return {**served(run), "changed": run.changed}

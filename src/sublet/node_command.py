@@ -1,4 +1,4 @@
-"""Node code as one executable file, which the lease installs."""
+"""Node code as one executable file, which the lease installs and a transfer runs from."""
 
 import io
 import zipfile
@@ -9,7 +9,8 @@ import sublet_node
 
 def build() -> bytes:
     """The same source gives the same bytes, so installing it again changes nothing."""
-    sources = {f"sublet_node/{each.name}": each.read_text() for each in Path(sublet_node.__path__[0]).glob("*.py")}
+    package = Path(sublet_node.__path__[0])
+    sources = {str(each.relative_to(package.parent)): each.read_text() for each in package.rglob("*.py")}
     sources["__main__.py"] = "from sublet_node.cli import main\n\nmain()\n"
     program = io.BytesIO()
     program.write(b"#!/usr/bin/env python3\n")

@@ -190,6 +190,8 @@ class _Events:
         elif kind in ("verbose", "error", "warning") and (line := COLOUR.sub("", event["stdout"]).strip()):
             if line.startswith("sublet: "):
                 self.listener.note(line.removeprefix("sublet: "))
+            elif line.startswith("sublet> "):
+                self.listener.doing(line.removeprefix("sublet> "))
             else:
                 self.output.append(line)
         return False  # The runner then keeps no copy of the event.

@@ -11,6 +11,10 @@ from sublet.fleet import Fleet, Node
 from sublet.steps import STEPS
 from sublet_node.findings import refusal
 
+CARRIES_ON = (
+    "A copy that has begun carries on without this command. A rerun resumes it; invoke checkpoint.stop ends it."
+)
+
 
 class Session:
     def __init__(self, inventory: str | None) -> None:
@@ -56,6 +60,8 @@ class Session:
         finally:
             if remaining:
                 end_step(outcome)
+            if (self.step, outcome) == ("stage", "interrupted"):
+                console.say(CARRIES_ON)
         return run.checked()
 
     def ask_consent(self, fleet: Fleet, steps: Sequence[str], yes: bool) -> None:

@@ -1,9 +1,10 @@
 """Teardown and the audit: what came of them on each node, as data and as text."""
 
+import os
 import time
 from typing import Any
 
-from sublet import console, runner
+from sublet import console, disposal, runner
 from sublet.session import Session
 from sublet_node import lease, system
 from sublet_node.audit import CHANGED, KEPT, ON_LOAN
@@ -13,8 +14,10 @@ CATEGORIES = {KEPT: "kept on purpose", CHANGED: "changed by someone else", RESID
 
 
 def tear_down(session: Session, only_loan: str = "", purge: bool = False) -> tuple[dict[str, Any], list[Finding]]:
+    """Keeps the weights, so that the operator has this outcome before a long archiving begins."""
     started = time.monotonic()
-    run = runner.Run() if session.lab_is_down else session.play("teardown", loan=only_loan, purge_store=purge)
+    variables = {"loan": only_loan, "purge_store": purge, "weights": "keep"}
+    run = runner.Run() if session.lab_is_down else session.play("teardown", **variables)
     status = console.exit_status(run.findings)
     console.timed("", "teardown", "FAILED" if status in (1, 2) else "changed" if run.changed else "ok", started)
     unreached = {finding.node for finding in run.findings if finding.id == "unreachable"}
@@ -26,9 +29,31 @@ def tear_down(session: Session, only_loan: str = "", purge: bool = False) -> tup
     return {
         "changed": run.changed,
         "nodes": nodes,
+        "has_archive": any(host["archive"] for host in run.of("sublet_host").values()),
         "run_directory": next((each.get("run") for each in run.of("sublet_collect").values()), None),
         "findings": [finding.to_json() for finding in run.findings],
     }, run.findings
+
+
+def dispose_of_weights(
+    session: Session, outcome: dict[str, Any], findings: list[Finding], wanted: str | None
+) -> tuple[list[str], list[Finding]]:
+    """Brings `outcome` up to date. A teardown that is unfinished keeps the weights."""
+    has_archive = outcome.pop("has_archive")
+    chosen = wanted or ("archive" if has_archive else "keep")
+    outcome.update(archived=None, deleted=[])
+    if chosen == "keep" or not outcome["nodes"]:
+        return [], []
+    if console.exit_status(findings) in (1, 2):
+        return ["The weights are kept until a teardown finishes."], []
+    done, problems = disposal.put_away(session, chosen)
+    outcome.update(archived=done["archived"], deleted=done["deleted"], changed=outcome["changed"] or done["changed"])
+    outcome["findings"] += [each.to_json() for each in problems]
+    for each in done["deleted"]:
+        node, name = outcome["nodes"][each["node"]], os.path.basename(each["path"])
+        node["weights"] = [kept for kept in node["weights"] if os.path.basename(kept["path"]) != name]
+        node["differences"] = [one for one in node["differences"] if os.path.basename(one["name"]) != name]
+    return disposal.describe(done, bool(problems)), problems
 
 
 def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict[str, Any]) -> None:

@@ -29,6 +29,7 @@ from sublet_node.durations import seconds
 from sublet_node.findings import WAIVABLE, Finding, Refusal, refusal
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+ON_NODE = re.compile(r"(\w[\w.-]*):(/(?!/).*)", re.DOTALL)
 _NUMERIC_FLAGS = (*engine.GPU_COUNT_FLAGS, "port", "gpu-memory-utilization")
 
 
@@ -143,6 +144,7 @@ class Section(BaseModel):
 
 
 class Model(Section):
+    shared: bool = False  # before source, whose validator reads it
     source: Text
     revision: Text = "main"
     include: Patterns = []
@@ -151,16 +153,38 @@ class Model(Section):
     @field_validator("source")
     @classmethod
     def _folder_or_hub_id(cls, source: str, info: ValidationInfo) -> str:
+        if info.data.get("shared"):
+            if not source.startswith("/"):
+                raise ValueError("with shared, give the absolute path at which the GPU nodes mount it")
+            return os.path.normpath(source)
+        if on_node := ON_NODE.fullmatch(source):
+            return f"{on_node[1]}:{os.path.normpath(on_node[2])}"
         folder = _beside_trial(Path(source), info)
         if source.startswith(("/", ".", "~")) or os.path.isdir(folder):
             return str(folder)
         if not HUB_ID.fullmatch(source):
-            raise ValueError(f"{source!r} is neither a folder nor a hub id like Qwen/Qwen3-8B")
+            raise ValueError(
+                f"{source!r} is neither a folder nor a hub id; write ./folder, NODE:/folder or Qwen/Qwen3-8B"
+            )
         return source
 
     @property
     def is_folder(self) -> bool:
-        return self.source.startswith("/")
+        return self.folder.startswith("/")
+
+    @property
+    def node(self) -> str | None:
+        """The one node that has the folder."""
+        on_node = ON_NODE.fullmatch(self.source)
+        return on_node[1] if on_node else None
+
+    @property
+    def folder(self) -> str:
+        return self.source.partition(":")[2] if self.node else self.source
+
+    @property
+    def is_on_nodes(self) -> bool:
+        return self.shared or self.node is not None
 
 
 class Runtime(Section):

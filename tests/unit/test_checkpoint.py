@@ -47,7 +47,7 @@ def test_only_a_changed_file_is_hashed_again_and_it_renames_the_copy(folder):
     first, said = manifest(folder), []
     (folder / "model.safetensors").write_bytes(shard("new"))
     assert manifest(folder, first, said.append)["folder"] != first["folder"]
-    assert said == ["hashing model.safetensors"]
+    assert said == ["hashing 1 KiB"]
 
 
 def test_hub_revision_that_a_node_knows_is_not_resolved_again(monkeypatch):

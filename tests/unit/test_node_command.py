@@ -12,7 +12,7 @@ from stand_ins import command_entry, events, open_loan, path_entry, record
 from sublet import node_command
 from sublet_node import cli, ledger
 
-NODE_CODE = sorted((ROOT / "plugins/module_utils/sublet_node").glob("*.py"))
+NODE_CODE = sorted((ROOT / "plugins/module_utils/sublet_node").rglob("*.py"))
 
 
 def test_command_runs_with_no_site_packages(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from stand_ins import refused
 
 from sublet_node import files, hashing, receive, system
+from sublet_node.weights.shelf import part_of
 
 CONTENT = {"config.json": b"{}", "shards/one.safetensors": b"weights", "empty": b""}
 WANTED = [{"name": name, "size": len(data), "sha256": files.sha256(data)} for name, data in CONTENT.items()]
@@ -23,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 def upload(folder, due, content=CONTENT):
     receive.make_room(folder, sum(file["size"] for file in due), ME)
     for file in due:
-        Path(receive.upload_path(folder, file)).write_bytes(content[file["name"]])
+        Path(part_of(folder, file)).write_bytes(content[file["name"]])
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def test_upload_damaged_on_the_way_never_lands_but_the_others_do(folder):
 def test_link_is_not_an_upload(folder, tmp_path):
     (tmp_path / "other").write_bytes(b"weights")
     upload(folder, [])
-    os.symlink(tmp_path / "other", receive.upload_path(folder, SHARD))
+    os.symlink(tmp_path / "other", part_of(folder, SHARD))
     assert receive.settle(folder, [SHARD]) == ([SHARD], False)
 
 

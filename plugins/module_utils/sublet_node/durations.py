@@ -18,3 +18,10 @@ def seconds(text: Any) -> int:
     if not 1 <= total <= LONGEST:
         raise ValueError(f"{text!r} is not between a second and a year")
     return round(total)
+
+
+def text(count: float) -> str:
+    minutes, seconds = divmod(round(count), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"

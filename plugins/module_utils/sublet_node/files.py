@@ -65,6 +65,13 @@ def read(path: str) -> tuple[bytes, dict[str, Any]]:
         os.close(descriptor)
 
 
+def content(path: str) -> bytes | None:
+    """None if there is no such file."""
+    with suppress(FileNotFoundError):
+        return read(resolved(path))[0]
+    return None
+
+
 def temporary_of(path: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name[:200]}.sublet")

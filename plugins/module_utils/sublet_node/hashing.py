@@ -3,29 +3,52 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 BLOCK = 1 << 20
-DROP_EVERY = 64 << 20
+DROP_EVERY = 16 << 20
 
 
-def _drop(descriptor: int) -> None:
+def drop(descriptor: int, up_to: int = 0) -> None:
+    """From the page cache; by default the whole file."""
     if hasattr(os, "posix_fadvise"):  # macOS has none.
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(descriptor, 0, up_to, os.POSIX_FADV_DONTNEED)
 
 
-def sha256(path: str, from_disk: bool = False) -> str:
+class Uncached(io.FileIO):
+    """A file whose pages are dropped behind its reader."""
+
+    _undropped = 0
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer) or 0
+        self._undropped += count
+        if self._undropped >= DROP_EVERY:
+            self._undropped = 0
+            drop(self.fileno(), self.tell())
+        return count
+
+    def close(self) -> None:
+        if not self.closed:
+            drop(self.fileno())
+        super().close()
+
+
+def sha256(path: str, from_disk: bool = False, advance: Callable[[int], None] = lambda _: None) -> str:
     """With `from_disk`, never from a copy in memory, which may be sound while the disk's is not."""
-    digest, buffer, undropped = hashlib.sha256(), memoryview(bytearray(BLOCK)), 0
-    with open(path, "rb", buffering=0) as stream:
+    digest, buffer = hashlib.sha256(), memoryview(bytearray(BLOCK))
+    with Uncached(path) as stream:
         if from_disk:
-            os.fsync(stream.fileno())  # Only clean pages can be dropped.
-            _drop(stream.fileno())
+            with suppress(OSError):  # A read-only filesystem may refuse, and has nothing to write.
+                os.fsync(stream.fileno())  # Only clean pages can be dropped.
+            drop(stream.fileno())
         while count := stream.readinto(buffer):
             digest.update(buffer[:count])
-            if (undropped := undropped + count) >= DROP_EVERY:
-                undropped = 0
-                _drop(stream.fileno())
+            advance(count)
     return digest.hexdigest()
 
 

@@ -22,12 +22,18 @@ RAY_TOKEN = f"{RUN}/ray-token"
 # A second copy of the ledger, for when the disk is full or the first is damaged.
 LEDGER_COPY = "/run/sublet-ledger.json"
 
+# The program and the progress of the one job that reads or copies weights. It needs no loan.
+TRANSFER = "/run/sublet-transfer"
+# From sublet_ray_port: one that Ray leaves free, within the range that a firewall must open anyway.
+TRANSFER_PORT_OFFSET = 10
+
 # Units and drop-ins under /run are gone after a reboot. The timer is under /etc, since it must then end the loan.
 VOLATILE_UNITS = "/run/systemd"
 LASTING_UNITS = "/etc/systemd/system"
 DROP_IN = "90-sublet-quiet"
 
 TIMER_UNIT = "sublet-lease.timer"
+TRANSFER_UNIT = "sublet-transfer.service"
 RAY_UNIT = "sublet-ray.service"
 SERVER_UNIT = "sublet-server.service"
 

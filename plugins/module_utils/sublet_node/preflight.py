@@ -73,6 +73,8 @@ def _user(host: Settings) -> Iterator[Finding]:
 
 def _ports(ports: Ports) -> Iterator[Finding]:
     listening = system.listening_ports()
+    if system.is_running(layout.TRANSFER_UNIT):
+        listening.discard(ports["ray"][0][0] + layout.TRANSFER_PORT_OFFSET)
     ours = {
         "ray": (layout.RAY_UNIT, "Move our Ray with sublet_ray_port, on every node."),
         "server": (layout.SERVER_UNIT, "Set another port under serve in the trial."),

@@ -1,4 +1,4 @@
-"""Takes files into the store, and checksums each where it lands.
+"""Takes a runtime's packages into the store, and checksums each where it lands.
 
 FOLDER/            only files that matched
 FOLDER.incoming/   uploads, writable by the SSH user
@@ -16,6 +16,8 @@ from typing import Any
 
 from . import files, hashing, system
 from .findings import refusal
+from .weights import manifests
+from .weights.shelf import part_of
 
 File = dict[str, Any]
 
@@ -23,21 +25,15 @@ File = dict[str, Any]
 RESERVE = 1 << 30
 
 
-def upload_path(folder: str, file: File) -> str:
-    return f"{folder}.incoming/{files.fingerprint([file['name'], file['sha256']])}"
-
-
 def settle(folder: str, wanted: Sequence[File], dry_run: bool = False) -> tuple[list[File], bool]:
     """Accepts finished uploads. Gives the files that are still missing or wrong, and whether any was accepted."""
-    for file in wanted:
-        if file["name"].startswith("/") or {"", ".", ".."} & set(file["name"].split("/")):
-            raise refusal("checkpoint-source", f"{file['name']!r} would leave its folder", "Use another source.")
+    manifests.confine([file["name"] for file in wanted])
     known: dict[str, Any] = {}
     with suppress(ValueError):
         known = files.read_json(f"{folder}.checked") or {}
     checked, missing, accepted = {}, [], False
     for file in wanted:
-        path, upload = f"{folder}/{file['name']}", upload_path(folder, file)
+        path, upload = f"{folder}/{file['name']}", part_of(folder, file)
         good = _matches(path, file, known.get(file["name"]))
         if not good and not dry_run and not os.path.islink(upload) and _matches(upload, file):
             _accept(upload, path)

@@ -16,20 +16,37 @@ BUILT = ".sublet-built"
 _PURGED = ".sublet-purged"
 _PARTS = {"environments": "an environment", "checkpoints": "weights", "cache": "compiled kernels"}
 _NAMES = {"environments": r"py[\w.]+-[0-9a-f]{12}(\.packages)?", "checkpoints": r".+", "cache": r"\d+"}
-_BESIDE_WEIGHTS = (".json", ".sha256", ".checked", ".incoming")
+_BESIDE_WEIGHTS = (".json", ".sha256", ".checked", ".incoming", ".archived")
 
 Judge = Callable[[str, os.stat_result], bool]
 
 
+def record(path: str) -> dict[str, Any] | None:
+    with suppress(OSError, LookupError, TypeError, ValueError):
+        found: dict[str, Any] = files.read_json(path)
+        if found["format"] == FORMAT and isinstance(found["path"], str):
+            return found
+    return None
+
+
 def records(folder: str) -> dict[str, Any]:
-    """What earlier steps left in the store, where it is still there."""
-    found = {}
-    for file in Path(folder).glob("*.json"):
-        with suppress(LookupError, TypeError, ValueError):
-            record = files.read_json(str(file))
-            if record["format"] == FORMAT and os.path.isdir(record["path"]):
-                found[file.stem] = record
-    return found
+    """What earlier steps left in the store, where it is still there.
+
+    Weights that are used in place are not looked for: a network mount that hangs must not hold up a teardown.
+    """
+    found = {file.stem: record(str(file)) for file in sorted(Path(folder).glob("*.json"))}
+    return {key: each for key, each in found.items() if each and (each.get("in_place") or os.path.isdir(each["path"]))}
+
+
+def names_in(folder: str) -> set[str]:
+    """The files that we put, or were about to put, in a folder of weights."""
+    names: set[str] = set()
+    with suppress(TypeError, ValueError):
+        names.update(files.read_json(f"{folder}.checked"))
+    for each in records(os.path.dirname(folder)).values():
+        if each.get("folder") == os.path.basename(folder):
+            names.update(file["name"] for file in each["files"])
+    return names
 
 
 def kept(store: str) -> dict[str, str]:
@@ -53,10 +70,7 @@ def _stranger_in(folder: str) -> Judge:
         built = marks[0].stat().st_mtime_ns
         return lambda path, status: status.st_ctime_ns > built and not os.path.isdir(path) and path != str(marks[0])
     if part == "checkpoints" and not name.endswith(_BESIDE_WEIGHTS):
-        listed: dict[str, Any] = {}
-        with suppress(ValueError):
-            listed = files.read_json(f"{folder}.checked") or {}
-        ours = {str(each) for file in listed for each in (Path(folder, file), *Path(folder, file).parents)}
+        ours = {str(each) for file in names_in(folder) for each in (Path(folder, file), *Path(folder, file).parents)}
         return lambda path, _: path != folder and path not in ours
     return lambda *_: False  # still being built or sent
 

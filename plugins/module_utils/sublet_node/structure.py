@@ -46,7 +46,7 @@ def of_checkpoint(names: Collection[str], opener: Opener) -> list[Damage]:
 
 
 def _of_file(name: str, opener: Opener) -> Any:
-    """What is wrong with it; or else a shard's tensors, a JSON file's content, or None."""
+    """What is wrong with it; or else a shard's tensors, an index's content, or None."""
     if not name.endswith(WEIGHTS) and not _READ_BY_THE_ENGINE.fullmatch(os.path.basename(name)):
         return None
     try:
@@ -61,7 +61,8 @@ def _of_file(name: str, opener: Opener) -> Any:
                     return Damage(name, "wrong-kind", cause)
             if name.endswith(".safetensors"):
                 return set(safetensors.read_header(stream, size))
-            return json.load(stream) if name.endswith(".json") and size <= safetensors.LONGEST_HEADER else None
+            content = json.load(stream) if name.endswith(".json") and size <= safetensors.LONGEST_HEADER else None
+            return content if name.endswith(_INDEX) else None  # A tokenizer is too large to keep.
     except OSError as error:
         return Damage(name, "unreadable", f"cannot be read: {error.strerror or error}")
     except safetensors.Damaged as error:

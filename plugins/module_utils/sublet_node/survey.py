@@ -11,14 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import containers, gpus, shm, system
+from . import containers, gpus, layout, shm, system
 from .residents import Resident
 
 # A thing has a `state`, which is compared, and may have the `pid` and `unit` that it belongs to.
 Things = dict[str, dict[str, Any]]
 
-# These come and go with logins, containers and ticks.
-_PASSING_UNITS = re.compile(r"sublet-lease\.service|(user|user-runtime-dir)@.*|[0-9a-f]{64}.*")
+# These come and go with logins, containers, ticks and transfers.
+_PASSING_UNITS = re.compile(r"sublet-(lease|transfer)\.service|(user|user-runtime-dir)@.*|[0-9a-f]{64}.*")
 _PASSING_MOUNTS = re.compile(r"/run/(user|credentials|netns|docker|containers)/.*|/var/lib/(docker|containers)/.*")
 
 
@@ -100,7 +100,7 @@ def _ports() -> Things:
     for line in listed.stdout.splitlines():
         holder = re.search(r"pid=(\d+)", line)
         found[line.split()[3]] = {"state": "listening", **(_process(int(holder[1])) if holder else {})}
-    return found
+    return {name: each for name, each in found.items() if each.get("unit") != layout.TRANSFER_UNIT}
 
 
 def _gpu_processes() -> Things:

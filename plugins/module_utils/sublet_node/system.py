@@ -7,6 +7,7 @@ import grp
 import json
 import os
 import pwd
+import re
 import signal
 import subprocess
 import time
@@ -204,3 +205,11 @@ def amount(size: int) -> str:
     if 0 < size < 2**20:
         return f"{-(-size // 2**10)} KiB"
     return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
+
+
+def size(text: str) -> int:
+    """Bytes, from such as 200MB, 1.5GiB or, for a rate, 200MB/s."""
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?(?:/s)?", text)):
+        raise ValueError(f"{text!r} is not a number of bytes; write one like 200MB or 1.5GiB")
+    power = " KMGT".index((found[2] or " ").upper())
+    return round(float(found[1]) * int((1024 if found[3] else 1000) ** power))

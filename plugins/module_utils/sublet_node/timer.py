@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 
 from . import files, kinds, layout, system
 from .findings import refusal
@@ -34,7 +33,7 @@ def arm(command: bytes, service: str, timer: str, dry_run: bool = False) -> bool
         f"{layout.LASTING_UNITS}/{SERVICE}": (service.encode(), 0o644),
         f"{layout.LASTING_UNITS}/{layout.TIMER_UNIT}": (timer.encode(), 0o644),
     }
-    stale = {files.resolved(path): each for path, each in wanted.items() if _content(path) != each[0]}
+    stale = {files.resolved(path): each for path, each in wanted.items() if files.content(path) != each[0]}
     changed = bool(stale) or not os.path.lexists(_link()) or not system.is_running(layout.TIMER_UNIT)
     if changed and not dry_run:
         for path, (content, mode) in stale.items():
@@ -44,9 +43,3 @@ def arm(command: bytes, service: str, timer: str, dry_run: bool = False) -> bool
             raise refusal("task-failed", message, f"Read systemctl status {layout.TIMER_UNIT} on the node.")
         files.sync_folder(os.path.dirname(_link()))
     return changed
-
-
-def _content(path: str) -> bytes | None:
-    with suppress(FileNotFoundError):
-        return files.read(files.resolved(path))[0]
-    return None

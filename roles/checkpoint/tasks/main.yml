@@ -5,28 +5,39 @@
   vars:
     __sublet_borrowing: false
 
+- name: Look in the archive
+  sublet_holdings:
+    store: "{{ sublet_host.store }}"
+    archive: "{{ sublet_host.archive }}"
+  register: __checkpoint_held
+  when: sublet_host.archive is not none
+
+- name: Verify a source that is on this node
+  sublet_verify:
+    what: staging {{ sublet_trial.settings.model.source }}
+    kind: source
+    settings:
+      path: "{{ sublet_trial.source_folder }}"
+      include: "{{ sublet_trial.settings.model.include }}"
+      exclude: "{{ sublet_trial.settings.model.exclude }}"
+      root: "{{ sublet_host.store }}/checkpoints"
+      reader: "{{ sublet_host.user }}"
+      deep: "{{ __checkpoint_deep }}"
+  register: __checkpoint_source
+  when: sublet_trial.source_folder is not none
+
 - name: List the checkpoint's files and their hashes
   sublet_checkpoint:
     model: "{{ sublet_trial.settings.model }}"
     known: "{{ sublet_trial.known_checkpoint }}"
+    held: "{{ __checkpoint_held_by_node }}"
+    sources: "{{ __checkpoint_source_by_node }}"
+    deep: "{{ __checkpoint_deep }}"
   register: __checkpoint_listed
   run_once: true  # noqa: run-once[task]
 
-# vLLM has no shard filter for a pipeline stage, so every GPU node needs every file.
-- name: Stage the checkpoint
-  when: sublet_host.gpus | length > 0
-  block:
-    - name: Send what is missing or damaged, and checksum it where it lands
-      sublet_send:
-        files: "{{ __checkpoint_listed.manifest.files }}"
-        origin: "{{ __checkpoint_listed.manifest }}"
-        dest: "{{ __checkpoint_path }}"
-        uploader: "{{ sublet_facts.login }}"
-      register: __checkpoint_sent
-
-    - name: Write down where this model is, and at which commit
-      ansible.builtin.copy:
-        dest: "{{ sublet_host.store }}/checkpoints/{{ sublet_trial.checkpoint_key }}.json"
-        content: "{{ __checkpoint_listed.manifest | combine({'path': __checkpoint_path}) | to_nice_json }}\n"
-        mode: "0644"
-      when: not (ansible_check_mode and __checkpoint_sent.changed)
+- name: Give every GPU node a whole copy
+  ansible.builtin.import_tasks: copy.yml
+  vars:
+    __checkpoint_work: "{{ __checkpoint_listed.work }}"
+  when: inventory_hostname in __checkpoint_work.places

@@ -45,6 +45,13 @@
         state: link
         follow: false
 
+    - name: start | See that the serving user can read them there
+      sublet_readable:
+        record: "{{ sublet_host.store }}/checkpoints/{{ sublet_trial.checkpoint_key }}.json"
+        path: "{{ sublet_host.layout.model }}"
+        user: "{{ sublet_host.user }}"
+      when: not ansible_check_mode
+
 - name: start | Start the server on the head
   when: sublet_host.is_head
   block:

@@ -8,6 +8,10 @@ sublet_grace: 5m
 sublet_notify:
 sublet_user: sublet
 sublet_store: /var/lib/sublet/store
+sublet_archive:
+sublet_reserve: 1GiB
+sublet_rate_limit:
+sublet_downloads: true
 sublet_environment:
 sublet_env: {}
 sublet_cuda_home: /usr/local/cuda

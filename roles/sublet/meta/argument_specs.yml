@@ -63,6 +63,20 @@ argument_specs:
         description: Our folder for environments, weights and compile caches.
         type: str
         default: /var/lib/sublet/store
+      sublet_archive:
+        description: An existing folder on this node, to which teardown moves the weights.
+        type: str
+      sublet_reserve:
+        description: The disk space that copying weights leaves free for the node's owner.
+        type: str
+        default: 1GiB
+      sublet_rate_limit:
+        description: The most bytes a second that this node spends on copying and hashing weights, such as 200MB.
+        type: str
+      sublet_downloads:
+        description: Whether this node may fetch weights from the hub itself.
+        type: bool
+        default: true
       sublet_environment:
         description: An existing Python environment to adopt if it matches the trial.
         type: str

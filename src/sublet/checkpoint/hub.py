@@ -3,17 +3,20 @@
 import fnmatch
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from sublet_node import hashing, structure
 from sublet_node.findings import refusal
+from sublet_node.weights import manifests
 
 # Left on the hub when the same weights are there as safetensors.
 OTHER_FORMATS = "*.bin *.pt *.pth *.gguf *.h5 *.msgpack *.ot *.onnx* onnx/* original/*".split()  # noqa: SIM905
 # Enough for most headers in one request.
 RANGE_BYTES = 256 << 10
+BLOCK = 1 << 20
+BACKOFF: dict[str, Any] = {"max_retries": 8, "max_wait_time": 60}
 
 
 def listing(
@@ -28,6 +31,7 @@ def listing(
         published = [e for e in tree if isinstance(e, RepoFile) and not e.path.startswith(".") and is_wanted(e.path)]
     if any(each.path.endswith(".safetensors") for each in published):
         published = [e for e in published if not any(fnmatch.fnmatch(e.path, other) for other in OTHER_FORMATS)]
+    manifests.confine([each.path for each in published])
     listed, small = [], {}
     for each in sorted(published, key=lambda each: each.path):
         if each.lfs:
@@ -58,6 +62,13 @@ def download(source: str, commit: str, name: str) -> Path:
         return Path(hf_hub_download(source, name, revision=commit))
 
 
+def cached(source: str, commit: str, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(source, name, revision=commit)
+    return Path(found) if isinstance(found, str) else None
+
+
 class _Ranges(io.RawIOBase):
     """A file on the hub, read by range requests."""
 
@@ -84,26 +95,34 @@ class _Ranges(io.RawIOBase):
         return len(content)
 
     def _next(self, count: int) -> bytes:
-        from huggingface_hub import hf_hub_url
-        from huggingface_hub.utils._headers import build_hf_headers
-        from huggingface_hub.utils._http import hf_raise_for_status, http_stream_backoff
+        end = min(self.position + count, self.size)
+        content = b"".join(stream(self.source, self.commit, self.path, self.position, end))
+        self.position += len(content)
+        return content
 
-        first, end = self.position, min(self.position + count, self.size)
-        if first >= end:
-            return b""
-        url = hf_hub_url(self.source, self.path, revision=self.commit)
+
+def stream(source: str, commit: str, name: str, first: int, end: int) -> Iterator[bytes]:
+    """Those bytes of a file. A connection that breaks is opened again, as long as each brings something."""
+    from huggingface_hub import hf_hub_url
+    from huggingface_hub.utils._headers import build_hf_headers
+    from huggingface_hub.utils._http import hf_raise_for_status, http_stream_backoff
+
+    url = hf_hub_url(source, name, revision=commit)
+    while (start := first) < end:
         headers = {**build_hf_headers(), "Range": f"bytes={first}-{end - 1}", "Accept-Encoding": "identity"}
-        with _errors(self.source), http_stream_backoff("GET", url, headers=headers, timeout=60) as response:
+        with _errors(source), http_stream_backoff("GET", url, headers=headers, timeout=60, **BACKOFF) as response:
             hf_raise_for_status(response)
-            # A mirror that ignores ranges sends the whole file, of which only the start is read.
-            skipped, content = 0 if response.status_code == 206 else first, bytearray()
-            for block in response.iter_bytes():
-                content += block
-                if len(content) >= skipped + end - first:
-                    break
-        wanted = bytes(content[skipped : skipped + end - first])
-        self.position += len(wanted)
-        return wanted
+            # A mirror that ignores ranges sends the whole file.
+            position = first if response.status_code == 206 else 0
+            with suppress(Exception):  # Which kind depends on the client's HTTP library.
+                for block in response.iter_bytes(min(end - first, BLOCK)):
+                    wanted = block[max(first - position, 0) : end - position]
+                    position, first = position + len(block), first + len(wanted)
+                    yield wanted
+                    if first == end:
+                        return
+            if first == start:
+                raise OSError(f"{name} ended after {first:,} bytes")
 
 
 @contextmanager

@@ -19,6 +19,7 @@ HELP = {
     "trial": "A trial's name or path. Default: the running trial, else the inventory's default.",
     "lease": "How long to hold the nodes, such as 90m; until when, such as 18:30; or none, for until teardown.",
     "purge": "Also remove the environments and caches that are kept for the next trial. Weights stay.",
+    "deep": "Read every weight back from the disk, even those unchanged since their last check.",
     "json": "Print the result as JSON.",
     "yes": "Stop residents without asking.",
     "check": "Say what would change, and change nothing.",
@@ -27,7 +28,7 @@ HELP = {
 }
 
 
-def command(name: str | None = None, **own_help: str) -> Callable[[Callable[..., None]], Any]:
+def command(task_name: str | None = None, /, **own_help: str) -> Callable[[Callable[..., None]], Any]:
     """A task that reports a refusal as findings and an exit status, never as a traceback."""
 
     def decorate(body: Callable[..., None]) -> Any:
@@ -52,6 +53,6 @@ def command(name: str | None = None, **own_help: str) -> Callable[[Callable[...,
 
         flags = list(inspect.signature(body).parameters)[1:]
         described = {flag: (HELP | own_help)[flag] for flag in flags}
-        return invoke.task(guarded, name=name, help=described, auto_shortflags=False)
+        return invoke.task(guarded, name=task_name, help=described, auto_shortflags=False)
 
     return decorate

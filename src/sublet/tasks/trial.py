@@ -32,6 +32,7 @@ def _run_steps(
     json: bool,
     yes: bool = False,
     lease: Text = None,
+    deep: bool = False,
 ) -> None:
     from sublet import loan
     from sublet.session import Session, checked_trial, fleet_of
@@ -40,8 +41,10 @@ def _run_steps(
     session.start_lab()
     if {"ray", "quiet"} & set(names) and not (check or session.on_lab):
         session.ask_consent(fleet_of(session.play("inventory").checked()), names, yes)
-    run = session.run_steps(names, check, trial=path, lease=lease or "", preparing=names == PREPARE)
-    _show_served({**(loan.served(run) if "serve" in names else {}), "changed": run.changed}, json)
+    run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
+    copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in run.of("sublet_await").items()}
+    served = loan.served(run) if "serve" in names else {}
+    _show_served({**served, **({"copied": copied} if "stage" in names else {}), "changed": run.changed}, json)
 
 
 def _step_task(name: str) -> Any:
@@ -65,15 +68,28 @@ def _step_task(name: str) -> Any:
     ) -> None:
         _run_steps([name], inventory, trial, check, json, lease=lease)
 
-    body: Any = with_lease if name == "lease" else plain
+    def with_depth(
+        _: Context,
+        inventory: Text = None,
+        trial: Text = None,
+        check: bool = False,
+        json: bool = False,
+        yes: bool = False,
+        deep: bool = False,
+    ) -> None:
+        _run_steps([name], inventory, trial, check, json, deep=deep)
+
+    body: Any = {"lease": with_lease, "stage": with_depth}.get(name, plain)
     body.__doc__ = f"Step {list(STEPS).index(name) + 1}: {STEPS[name]}"
     return command(name)(body)
 
 
 @command()
-def prepare(_: Context, inventory: Text = None, trial: Text = None, check: bool = False, json: bool = False) -> None:
+def prepare(
+    _: Context, inventory: Text = None, trial: Text = None, check: bool = False, json: bool = False, deep: bool = False
+) -> None:
     """Steps 1 to 3: fill the nodes' stores. It needs no loan, so it can run days ahead."""
-    _run_steps(PREPARE, inventory, trial, check, json)
+    _run_steps(PREPARE, inventory, trial, check, json, deep=deep)
 
 
 @command()
@@ -86,6 +102,7 @@ def bringup(
     yes: bool = False,
     check: bool = False,
     json: bool = False,
+    deep: bool = False,
 ) -> None:
     """Every step, up to a known answer. If it fails, the loan that it opened is given back."""
     from sublet import loan
@@ -93,27 +110,41 @@ def bringup(
 
     path, session = checked_trial(trial, lease), Session(inventory)
     session.start_lab()
-    _show_served(loan.bring_up(session, loan.Bringup(path, lease or "", keep, yes, check, json)), json)
+    _show_served(loan.bring_up(session, loan.Bringup(path, lease or "", keep, yes, check, json, deep)), json)
 
 
-@command(trial="Accepted and not needed: each node's ledger says what to undo.", yes="Accepted; nothing is asked.")
+@command(
+    trial="Accepted and not needed: each node's ledger says what to undo.",
+    yes="Accepted; nothing is asked.",
+    weights="keep, archive or delete the loan's weights. Default: archive if a node has sublet_archive, else keep.",
+)
 def teardown(
-    _: Context, inventory: Text = None, trial: Text = None, purge: bool = False, yes: bool = False, json: bool = False
+    _: Context,
+    inventory: Text = None,
+    trial: Text = None,
+    purge: bool = False,
+    yes: bool = False,
+    json: bool = False,
+    weights: Text = None,
 ) -> None:
-    """Give the nodes back: stop ours, revert the patch, restore and check the residents, audit. Weights are kept."""
-    from sublet import console
+    """Give the nodes back: stop ours, revert the patch, restore and check the residents, audit, archive or keep."""
+    from sublet import console, disposal
     from sublet.session import Session
-    from sublet.teardown import describe, tear_down
+    from sublet.teardown import describe, dispose_of_weights, tear_down
 
     session = Session(inventory)
+    disposal.check_choice(session, weights)
     if session.lab_is_down:
         console.say("The lab is down, so nothing is on loan.")
     outcome, findings = tear_down(session, purge=purge)
-    console.show(outcome, describe(outcome), json)
+    console.show(None, [] if json else describe(outcome), False)
     console.report(findings)
-    if findings:
+    lines, problems = dispose_of_weights(session, outcome, findings, weights)
+    console.show(outcome, lines, json)
+    console.report(problems)
+    if findings or problems:
         # Unlike elsewhere, a mistake in the inventory here does not mean that nothing was changed.
-        status = console.exit_status(findings)
+        status = console.exit_status(findings + problems)
         sys.exit(1 if status == 2 and outcome["changed"] else status)
 
 

@@ -1,19 +1,21 @@
-"""Verifies a checkpoint in a folder on this machine."""
+"""Verifies a checkpoint in a folder that is not ours, and writes nothing there."""
+
+from __future__ import annotations
 
 import os
 import re
 import stat
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sublet import paths
-from sublet_node import files, hashing, structure
-from sublet_node.findings import refusal
-from sublet_node.structure import Damage
+from .. import hashing, structure
+from ..findings import refusal
+from ..structure import Damage
+from .memo import Memo
+from .meter import Meter
 
 _HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 _LISTED = re.compile(r"(\\?)([0-9a-fA-F]{64}) [ *](.+)")
@@ -28,16 +30,10 @@ class Report:
 
 
 def verify(
-    folder: Path,
-    is_wanted: Callable[[str], bool],
-    say: Callable[[str], None],
-    deep: bool = False,
-    stop_early: bool = False,
+    memo: Memo, is_wanted: Callable[[str], bool], meter: Meter, deep: bool = False, stop_early: bool = False
 ) -> Report:
     """With `stop_early`, damage that the headers show is reported without waiting for the hashes."""
-    if not folder.is_dir():
-        fix = "Give the checkpoint's folder. In a trial, a relative one is taken from the trial file's."
-        raise refusal("checkpoint-source", f"There is no folder {folder} on the controller", fix)
+    folder = Path(memo.folder)
     unreadable: list[Damage] = []
     names = sorted(filter(is_wanted, _walk(folder, "", (), unreadable)))
     listed = {name: each for name, each in _listed_hashes(folder).items() if is_wanted(name)}
@@ -49,7 +45,12 @@ def verify(
         elif not os.path.lexists(folder / name):
             report.damage.append(Damage(name, "missing", f"is missing, and {source} lists it"))
     if not (report.damage and stop_early):
-        _hash(folder, names, deep, say, report)
+        for name, sha256 in sorted(memo.hashes(names, meter, deep).items()):
+            if isinstance(sha256, OSError):
+                report.damage.append(Damage(name, "unreadable", f"cannot be read: {sha256.strerror}"))
+            else:
+                report.files.append({"name": name, "size": memo.known[name][1], "sha256": sha256})
+        report.read = memo.read
         for file in report.files:
             _compare(folder, file, listed, report)
     report.damage = sorted({each.name: each for each in reversed(report.damage)}.values())
@@ -74,36 +75,6 @@ def _walk(top: Path, inner: str, above: tuple[Path, ...], unreadable: list[Damag
         dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
         why = f"it is a link to {os.readlink(path)}, which is missing" if dangling else error.strerror
         unreadable.append(Damage(inner or ".", "unreadable", f"cannot be read: {why}"))
-
-
-def _hash(folder: Path, names: list[str], deep: bool, say: Callable[[str], None], report: Report) -> None:
-    """A file is read again only if it has changed since its last check."""
-    memo = str(paths.cache("hashes") / f"{files.fingerprint(str(folder))}.json")
-    known: dict[str, Any] = {}
-    with suppress(TypeError, ValueError):
-        known = dict(files.read_json(memo))
-
-    def one(name: str) -> None:
-        path = str(folder / name)
-        try:
-            stamp = files.stamp(path)
-            if deep or known.get(name, [None])[1:] != stamp:
-                say(f"hashing {name}")
-                known.pop(name, None)
-                known[name] = [hashing.sha256(path, from_disk=deep), *stamp]
-                report.read.append(name)
-            report.files.append({"name": name, "size": stamp[0], "sha256": known[name][0]})
-        except OSError as error:
-            report.damage.append(Damage(name, "unreadable", f"cannot be read: {error.strerror}"))
-
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        list(pool.map(one, names))
-    finally:  # An interrupted run keeps what it has hashed.
-        pool.shutdown(wait=False, cancel_futures=True)
-        with suppress(OSError):
-            files.write_json(memo, dict(known), 0o600)
-    report.files.sort(key=lambda file: file["name"])
 
 
 def _compare(folder: Path, file: dict[str, Any], listed: dict[str, tuple[str, str]], report: Report) -> None:

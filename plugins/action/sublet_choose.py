@@ -1,0 +1,18 @@
+"""Chooses the weights to archive or delete, and refuses those that are in use."""
+
+from typing import Any
+
+from sublet.action import ControllerAction, plain
+from sublet.weights import work
+from sublet_node.findings import refusal
+
+
+class ActionModule(ControllerAction):
+    _requires_connection = False
+
+    def act(self, task_vars: Any, disposal: str, name: str, key: str, held: Any) -> dict[str, Any]:
+        hosts = self.of_each(task_vars, "sublet_host")
+        if absent := [each for each in task_vars["groups"]["all"] if each not in hosts]:
+            message = f"The weights are kept, because {', '.join(absent)} failed or was left out"
+            raise refusal("step-missing", message, f"Mend that, then run invoke checkpoint.{disposal}.")
+        return {"work": work.putting_away(disposal, name, key, hosts, plain(held))}

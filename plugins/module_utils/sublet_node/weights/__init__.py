@@ -1,0 +1,1 @@
+"""Verifying, copying and deleting weights. None of it needs a loan."""

@@ -1,0 +1,114 @@
+"""Which copies of a checkpoint are to be made whole, and which others may supply them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sublet_node.findings import Finding, Refusal, refusal
+from sublet_node.weights.manifests import Manifest
+
+ByNode = Mapping[str, Any]
+# `places` gives each node that takes part its target, its other copies, and weights that it uses where they are.
+Work = dict[str, Any]
+DISPOSALS = ("keep", "archive", "delete")
+
+
+def store_of(host: Mapping[str, Any]) -> str:
+    return f"{host['store']}/checkpoints"
+
+
+def _target(host: Mapping[str, Any], root: str, reader: str | None = None) -> dict[str, Any]:
+    return {"root": root, "archive": root == host["archive"], "reader": reader, "reserve": host["reserve"]}
+
+
+def staging(
+    manifest: Manifest, key: str, hosts: ByNode, in_place: ByNode, source: ByNode, waived: list[str]
+) -> dict[str, Any]:
+    """`in_place` and `source` give, by node, a folder that is not ours and has just been verified."""
+    places = {}
+    for name, host in hosts.items():
+        reader = None if "serving-user" in (*waived, *host["waive"]) else host["user"]
+        copies = bool(host["gpus"]) and name not in in_place
+        if host["gpus"] or host["archive"] or name in source:
+            # vLLM has no shard filter for a pipeline stage, so every GPU node needs every file.
+            places[name] = {
+                "target": _target(host, store_of(host), reader) if copies else None,
+                "in_place": {"root": store_of(host), "path": in_place[name]} if name in in_place else None,
+                "others": [host["archive"]] if host["archive"] else [],
+                "source": source.get(name),
+            }
+    return {"what": f"staging {manifest['source']}", "manifest": manifest, "keys": [key], "places": places}
+
+
+def archive_node(hosts: ByNode) -> str:
+    if name := next((name for name, host in hosts.items() if host["archive"]), None):
+        return name
+    raise refusal("bad-argument", "No node has an archive", "Set sublet_archive to a folder on one node.")
+
+
+def putting_away(disposal: str, name: str, key: str, hosts: ByNode, held: ByNode) -> Work:
+    """With neither a name nor a key, the weights of the last loan. `name` is empty if there is nothing to do."""
+    if disposal not in DISPOSALS:
+        raise refusal("bad-argument", f"weights is {disposal!r}", f"Use one of {', '.join(DISPOSALS)}.")
+    keeper = archive_node(hosts) if disposal == "archive" else None
+    chosen = _choose(name, key, held)
+    ours = [(node, copy) for node, copy in chosen if copy["place"] == "store"]
+    notes = [f"{node}: {copy['path']} {_WHY_LEFT[copy['place']]}" for node, copy in chosen if copy["place"] != "store"]
+    if not ours:
+        return {"name": "", "archive": None, "notes": notes}
+    name = ours[0][1]["name"]
+    what = f"archiving {name}"
+    _refuse_if_in_use(ours, held, what if keeper else "")
+    work = {"name": name, "archive": keeper, "nodes": sorted({node for node, _ in ours}), "notes": notes}
+    if not keeper:
+        return work
+    if not (manifest := next((copy["manifest"] for _, copy in chosen if copy["manifest"]), None)):
+        fix = "Run invoke trial.stage to finish it, or invoke checkpoint.delete."
+        raise refusal("archive-unusable", f"Nothing says which files {name} should hold", fix)
+    places: dict[str, Any] = {}
+    for node in (*work["nodes"], keeper):
+        host = hosts[node]
+        places[node] = {
+            "target": _target(host, host["archive"]) if node == keeper else None,
+            "in_place": None,
+            "others": [store_of(host)],
+            "source": None,
+        }
+    keys = sorted({key for _, copy in chosen for key in copy["keys"]})
+    return {**work, "what": what, "manifest": manifest, "keys": keys, "places": places}
+
+
+_WHY_LEFT = {"archive": "is in the archive, and stays", "in place": "was not put there by sublet, and stays"}
+
+
+def _choose(name: str, key: str, held: ByNode) -> list[tuple[str, Any]]:
+    """Every copy of one checkpoint."""
+    copies = [(node, copy) for node, found in held.items() for copy in found["copies"]]
+    if name or key:
+        meant = [c for _, c in copies if name in (c["name"], (c["manifest"] or {}).get("source")) or key in c["keys"]]
+        names = {c["name"] for c in meant if c["place"] == "store"} or {c["name"] for c in meant}
+        if not names:
+            message = f"No node has {name or 'the weights of that trial'}"
+            raise refusal("bad-argument", message, "invoke checkpoint.list shows the names.")
+    else:
+        latest = max((found["last_loan"] for found in held.values() if found["last_loan"]), key=_id, default=None)
+        names = {latest["weights"]} if latest else set()
+    if len(names) > 1:
+        raise refusal("bad-argument", f"That could be {' or '.join(sorted(names))}", "Give one of them as --name.")
+    return [(node, copy) for node, copy in copies if copy["name"] in names]
+
+
+def _id(loan: Mapping[str, Any]) -> str:
+    """It begins with the time."""
+    return str(loan["id"])
+
+
+def _refuse_if_in_use(ours: list[tuple[str, Any]], held: ByNode, own_transfer: str) -> None:
+    findings = []
+    for node, copy in ours:
+        transfer = held[node]["transfer"]
+        busy = transfer and transfer["what"] != own_transfer and f"a transfer ({transfer['what']})"
+        if user := copy["in_use"] or busy:
+            fix = "End that first. Nothing was moved or deleted."
+            findings.append(Finding("weights-in-use", f"{copy['path']} is in use by {user}", fix, node))
+    if findings:
+        raise Refusal(*findings)
