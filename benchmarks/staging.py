@@ -189,9 +189,10 @@ def scale(bench: Bench, runs: int) -> None:
     for size, count in ((LAB_MODEL, 16), (10 * LAB_MODEL, 16), (10 * LAB_MODEL, 1000)):
         first = bench.make(size, count)
         ours = bench.ours(runs)
+        peak = max(first.memory, ours.memory) / MIB
         print(
             f"{size // MIB:5} MiB in {count:4} files: transfer {ours.copy / size * 2**30:.2f} s/GiB, "
-            f"rest of the command {ours.command - ours.copy:.1f} s, peak {max(first.memory, ours.memory) / MIB:.0f} MiB",
+            f"rest of the command {ours.command - ours.copy:.1f} s, peak {peak:.0f} MiB",
             flush=True,
         )
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from sublet import checkpoint
 from sublet.action import plain
 from sublet.weights.jobs import POLL_SECONDS, JobAction, progress
 from sublet_node.findings import refusal
@@ -47,6 +46,8 @@ class ActionModule(JobAction):
 
 
 def _batches(manifest: Any, folder: str, due: list[tuple[Any, int]], size: int) -> Iterator[bytes]:
+    from sublet import checkpoint  # A teardown loads this action, and may have only ansible-core.
+
     pieces, held = [], 0
     for file, offset in due:
         for block in checkpoint.blocks(manifest, file, offset):

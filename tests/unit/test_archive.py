@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+from cli import run
 from stand_ins import open_loan, refused
 from transfers import Nodes, read, write
 
@@ -167,3 +169,15 @@ def test_weights_in_use_are_refused_by_the_controller_and_again_by_the_node(stor
         with refused("weights-in-use", user):
             delete(stores, "b")
     assert read(stores.folder("b")) == CONTENTS
+
+
+def test_teardowns_actions_import_nothing_that_ansible_core_does_not_bring():
+    script = """
+import runpy, sys
+import ansible.plugins.action
+before = set(sys.modules)
+for action in ("choose", "verify", "copy", "upload", "await"):
+    runpy.run_path(f"plugins/action/sublet_{action}.py")
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"ansible"})
+"""
+    assert sorted(run(sys.executable, "-c", script).stdout.split()) == ["sublet", "sublet_node"]
