@@ -1,12 +1,16 @@
+"""The listings are our own, written after the formats in public nvidia-smi captures. None is a capture."""
+
 import pytest
 
-from sublet_node import checks, gpus
+from sublet_node import checks, gpus, system
 
 LISTING = """\
 0, GPU-aaaa, 97887, 96120, NVIDIA RTX PRO 6000 Blackwell Workstation Edition
 1, GPU-bbbb, 97887, 20480, NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition
-2, GPU-cccc, [N/A], [N/A], NVIDIA GB10
-WARNING: infoROM is corrupted at gpu 0000:01:00.0"""
+2, GPU-cccc, [N/A], [N/A], NVIDIA H100 80GB HBM3
+WARNING: infoROM is corrupted at gpu 0000:01:00.0
+WARNING: a line, that has, as many, commas, as a row"""
+MISSING = ("[N/A]", "N/A", "[Not Supported]", "[Insufficient Permissions]", "[Unknown Error]", "[GPU is lost]", "")
 APPS = """\
 GPU-aaaa, 1200, 300, /usr/bin/gnome-shell
 GPU-bbbb, 4242, 76000, python serve.py --voices a,b
@@ -29,7 +33,7 @@ def test_listing_reads_the_drivers_table(driver):
         1: (97887, 20480),
         2: (None, None),
     }
-    assert found[2]["name"] == "NVIDIA GB10"
+    assert found[2]["name"] == "NVIDIA H100 80GB HBM3"
 
 
 def test_desktops_gpu_is_ready_when_the_share_is_free(driver):
@@ -67,3 +71,28 @@ def test_missing_or_broken_driver_is_a_problem_in_its_own_words(program):
     assert checks.problem(check).startswith("nvidia-smi:")
     program("nvidia-smi", "echo Failed to initialize NVML: Driver/library version mismatch; exit 18")
     assert "version mismatch" in checks.problem(check)
+
+
+@pytest.mark.parametrize("missing", MISSING)
+def test_every_way_of_giving_no_figure(driver, missing):
+    driver(f"0, GPU-aaaa, {missing}, {missing}, NVIDIA H200\r", f"GPU-aaaa, 7, {missing}, python\r")
+    unknown = {"uuid": "GPU-aaaa", "total_mib": None, "free_mib": None, "name": "NVIDIA H200", "unified": False}
+    assert gpus.listing() == {0: unknown}
+    assert gpus.processes() == [{"gpu": 0, "pid": 7, "mib": None, "name": "python"}]
+    driver(f"0, {missing}, {missing}\n1, 5, 16", f"GPU-aaaa, {missing}, {missing}, {missing}")
+    assert gpus.links() == {
+        0: {"pcie_generation": None, "pcie_lanes": None},
+        1: {"pcie_generation": 5, "pcie_lanes": 16},
+    }
+    assert gpus.processes() == []
+
+
+@pytest.mark.parametrize("row", ["GPU-cccc, [N/A], [N/A], NVIDIA GB10", "[N/A], [N/A], [N/A], Orin (nvgpu)"])
+def test_unified_memory_is_the_nodes_ram(driver, monkeypatch, row):
+    monkeypatch.setattr(system, "total_ram", lambda: 120 << 30)
+    monkeypatch.setattr(system, "available_ram", lambda: 90 << 30)
+    driver(f"0, {row}", f"{row.partition(',')[0]}, 9, 19135, python")
+    [gpu] = gpus.listing().values()
+    assert (gpu["unified"], gpu["total_mib"], gpu["free_mib"]) == (True, 120 << 10, 90 << 10)
+    assert gpus.shortage([0], 0.7) is None
+    assert gpus.shortage([0], 0.9) == "GPU 0 has 92160 MiB free of the 110592 needed, held by python (pid 9, 19135 MiB)"

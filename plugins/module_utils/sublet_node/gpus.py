@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from . import system
 
+# These have no memory of their own. A MIG parent or a restricted container also reports none, so the name decides.
+_UNIFIED = re.compile(r"\b(GB10|Orin|Thor|nvgpu)\b")
+
 
 def _query(option: str, fields: Sequence[str]) -> list[list[str]]:
-    """The last field is a name, which may itself hold commas."""
+    """The last field may be a name, which may itself hold commas."""
     done = system.run(["nvidia-smi", f"--{option}={','.join(fields)}", "--format=csv,noheader,nounits"], 30)
     if done.returncode:
         raise OSError(f"nvidia-smi: {system.complaint(done)}")
@@ -17,16 +21,30 @@ def _query(option: str, fields: Sequence[str]) -> list[list[str]]:
     return [row for row in rows if len(row) == len(fields)]
 
 
-def _mib(cell: str) -> int | None:
+def _number(cell: str) -> int | None:
     """None for [N/A] and its kin."""
-    return int(cell) if cell.isdigit() else None
+    return int(cell) if cell.isdecimal() else None
 
 
 def listing() -> dict[int, dict[str, Any]]:
-    rows = _query("query-gpu", ("index", "uuid", "memory.total", "memory.free", "name"))
+    """A unified GPU's memory is the node's RAM, and vLLM takes what the kernel calls available as free."""
+    found = {}
+    for index, uuid, total, free, name in _query("query-gpu", ("index", "uuid", "memory.total", "memory.free", "name")):
+        unified = bool(_UNIFIED.search(name))
+        memory = (system.total_ram() >> 20, system.available_ram() >> 20) if unified else map(_number, (total, free))
+        if index.isdecimal():  # Warnings come on standard output too.
+            sizes = dict(zip(("total_mib", "free_mib"), memory))
+            found[int(index)] = {"uuid": uuid, **sizes, "name": name, "unified": unified}
+    return found
+
+
+def links() -> dict[int, dict[str, int | None]]:
+    """Each GPU's PCIe link at its best: the current generation and width drop while it idles."""
+    rows = _query("query-gpu", ("index", "pcie.link.gen.max", "pcie.link.width.max"))
     return {
-        int(index): {"uuid": uuid, "total_mib": _mib(total), "free_mib": _mib(free), "name": name}
-        for index, uuid, total, free, name in rows
+        int(index): {"pcie_generation": _number(generation), "pcie_lanes": _number(lanes)}
+        for index, generation, lanes in rows
+        if index.isdecimal()
     }
 
 
@@ -34,9 +52,9 @@ def processes() -> list[dict[str, Any]]:
     indices = {gpu["uuid"]: index for index, gpu in listing().items()}
     rows = _query("query-compute-apps", ("gpu_uuid", "pid", "used_gpu_memory", "process_name"))
     return [
-        {"gpu": indices.get(uuid), "pid": int(pid), "mib": _mib(mib), "name": name}
+        {"gpu": indices.get(uuid), "pid": int(pid), "mib": _number(mib), "name": name}
         for uuid, pid, mib, name in rows
-        if pid.isdigit()
+        if pid.isdecimal()
     ]
 
 

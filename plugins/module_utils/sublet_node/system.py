@@ -147,9 +147,17 @@ def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
-def available_ram() -> int:
+def _meminfo(name: str) -> int:
     fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
-    return int(fields["MemAvailable"].split()[0]) * 1024
+    return int(fields[name].split()[0]) * 1024
+
+
+def available_ram() -> int:
+    return _meminfo("MemAvailable")
+
+
+def total_ram() -> int:
+    return _meminfo("MemTotal")
 
 
 def space(path: str) -> tuple[int, int]:
