@@ -14,6 +14,9 @@ SECRET_FLAGS = {
     "hf-token": "log in to the hub on the controller; vLLM never contacts it",
 }
 GPU_COUNT_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+OFFLOAD_FLAG = "cpu-offload-gb"
+LAYER_SPLIT_VARIABLE = "VLLM_PP_LAYER_PARTITION"
+UNROUNDED_PINNING = "VLLM_WEIGHT_OFFLOADING_DISABLE_PIN_MEMORY"
 # The only switches that have no --no- form.
 _ONE_WAY_SWITCHES = {"disable-log-stats", "aggregate-engine-logging", "headless", "grpc"}
 
@@ -81,6 +84,16 @@ def gpus_needed(flags: Flags) -> int:
     for name in GPU_COUNT_FLAGS:
         count *= flags.get(name, 1)
     return count
+
+
+def wants_auto_offload(flags: Flags) -> bool:
+    """This value is ours. The plan replaces it before vLLM sees it."""
+    return str(flags.get(OFFLOAD_FLAG)).lower() == "auto"
+
+
+def split_environment(layer_split: Sequence[int] | None) -> dict[str, str]:
+    """For the server, which passes it on to its workers. vLLM has no flag for it."""
+    return {LAYER_SPLIT_VARIABLE: ",".join(map(str, layer_split))} if layer_split else {}
 
 
 def gpu_share(flags: Flags) -> float:

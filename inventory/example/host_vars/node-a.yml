@@ -17,3 +17,5 @@ sublet_residents:
     check: {http: "http://127.0.0.1:8121/"}
   - name: consumer
     needs: [stt]
+# So that trial.plan needs no node. Remove it and the node is measured. The RAM and PCIe are our guesses.
+sublet_hardware: {gpu_memory: 97887MiB, ram: 512GiB, pcie_generation: 5, link: 200Gbit}

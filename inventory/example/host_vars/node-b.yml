@@ -7,3 +7,4 @@ sublet_residents:
     unit: vllm.service
     check: {completion: "http://127.0.0.1:8000"}
     timeout: 900
+sublet_hardware: {gpu_memory: 97887MiB, ram: 256GiB, pcie_generation: 5, link: 200Gbit}

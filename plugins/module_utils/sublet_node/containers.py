@@ -30,6 +30,7 @@ class Container:
     started: str
     removed_on_stop: bool
     labels: dict[str, str]
+    id: str = ""
 
     @property
     def running(self) -> bool:
@@ -45,6 +46,7 @@ class Container:
             started=state["StartedAt"],
             removed_on_stop=bool(shown["HostConfig"].get("AutoRemove")),
             labels=shown["Config"].get("Labels") or {},
+            id=shown.get("Id", ""),
         )
 
 

@@ -26,8 +26,8 @@ class Damaged(ValueError):
         self.kind = kind
 
 
-def read_header(stream: IO[bytes], size: int) -> Tensors:
-    """Each tensor's dtype, shape and data_offsets."""
+def header_length(stream: IO[bytes], size: int) -> int:
+    """Leaves the stream at the start of the header's JSON."""
     length = int.from_bytes(stream.read(8), "little")
     if size < 8:
         raise Damaged("cut", f"is cut short: it has {size} bytes, too few for a header")
@@ -35,6 +35,12 @@ def read_header(stream: IO[bytes], size: int) -> Tensors:
         raise Damaged("wrong-kind", "is not a safetensors file: it does not begin with the length of a header")
     if 8 + length > size:
         raise Damaged("cut", f"is cut short: it has {size:,} bytes, and its header alone needs {8 + length:,}")
+    return length
+
+
+def read_header(stream: IO[bytes], size: int) -> Tensors:
+    """Each tensor's dtype, shape and data_offsets."""
+    length = header_length(stream, size)
     try:
         tensors: Tensors = dict(json.loads(stream.read(length)).items())
         tensors.pop("__metadata__", None)

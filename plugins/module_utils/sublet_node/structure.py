@@ -93,8 +93,7 @@ def _against_index(index: str, held: dict[str, Any]) -> Iterator[Damage]:
             yield Damage(shard, "altered", f"lacks {lacking[0]}{more}, which {index} places in it")
 
 
-def _absences(names: Collection[str]) -> Iterator[Damage]:
-    """From the names alone."""
+def missing_shards(names: Collection[str]) -> Iterator[Damage]:
     series = {
         (shard[1], len(shard[2]), shard[3], int(shard[4]))
         for shard in map(_SHARD.fullmatch, names)
@@ -106,6 +105,11 @@ def _absences(names: Collection[str]) -> Iterator[Damage]:
         for name in (f"{start}{number:0{digits}}{end}" for number in range(first, last + 1)):
             if name not in names:
                 yield Damage(name, "missing", f"is missing from a series of {count}")
+
+
+def _absences(names: Collection[str]) -> Iterator[Damage]:
+    """From the names alone."""
+    yield from missing_shards(names)
     if not set(CONFIGURATIONS) & set(names):
         yield Damage(CONFIGURATIONS[0], "missing", "is missing, so this is not a checkpoint")
     if not any(name.endswith(WEIGHTS) for name in names):

@@ -1,10 +1,11 @@
-"""Tasks that work from the trial file and the inventory, and touch no node."""
+"""Tasks that work from the trial file and the inventory, and change no node."""
 
 import shlex
 
 from invoke import Context
 
 from sublet.tasks.base import Text, command
+from sublet.tasks.plan import plan
 from sublet_node.findings import Refusal
 
 
@@ -17,14 +18,23 @@ def show_command(
     from sublet import trial as trials
     from sublet.session import Session, checked_trial, fleet_of
 
-    path = checked_trial(trial)
-    fleet = fleet_of(Session(inventory).play("inventory").checked())
-    loaded = trials.load(context.choose_trial(path, fleet))
+    path, session = checked_trial(trial), Session(inventory)
+    fleet = fleet_of(session.play("inventory").checked())
+    loaded = trials.load(chosen := context.choose_trial(path, fleet))
     if findings := list(fleet.shape_findings(loaded)):
         raise Refusal(*findings)
-    argv = engine.command(loaded.flags(smoke))
+    flags, split = loaded.flags(smoke), loaded.split(smoke)
+    if engine.wants_auto_offload(flags):
+        from sublet.plan import gather
+
+        run = gather.from_nodes(session, str(chosen)).run(smoke)
+        if run.findings:
+            raise Refusal(*run.findings)
+        flags, split = run.flags, run.layer_split
+    argv, variables = engine.command(flags), engine.split_environment(split)
     fabric = {node.name: environment.fabric(node.host) for node in fleet}
-    console.show({"command": argv, "fabric": fabric}, [shlex.join(argv)], json)
+    line = shlex.join([*map("=".join, variables.items()), *argv])
+    console.show({"command": argv, "environment": variables, "fabric": fabric}, [line], json)
 
 
 @command(trial="A trial's name or path.", machine="The nodes' `uname -m`: x86_64 or aarch64.")
@@ -40,4 +50,4 @@ def lock(_: Context, trial: str, machine: str = "x86_64") -> None:
     print(f"{len(resolved.packages)} packages locked in {path}")
 
 
-TASKS = (show_command, lock)
+TASKS = (plan, show_command, lock)

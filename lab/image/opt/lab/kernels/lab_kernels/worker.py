@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import ray
 import torch
@@ -27,3 +28,10 @@ class LabWorker(CPUWorker):
         [gpu] = ray.get_runtime_context().get_accelerator_ids()["GPU"]
         Path(f"/run/lab-gpu/{os.getpid()}").write_text(f"{gpu} {HELD_MIB}")
         super().init_device()
+
+    def load_model(self, **options: Any) -> None:
+        """vLLM reports the size of the weights only on a GPU. Tied weights share their storage, and count once."""
+        super().load_model(**options)
+        storages = (each.untyped_storage() for each in self.get_model().parameters())
+        held = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+        print(f"lab: rank {self.rank} holds {held} bytes of weights", flush=True)

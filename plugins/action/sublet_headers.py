@@ -1,0 +1,25 @@
+"""Summarises the trial's checkpoint. One node's result holds the summary, and the others' are empty."""
+
+from typing import Any
+
+from sublet import context
+from sublet import trial as trials
+from sublet.action import ControllerAction, plain
+from sublet.fleet import Fleet, Node
+from sublet.plan import headers
+
+
+class ActionModule(ControllerAction):
+    def act(self, task_vars: Any, trial: Any) -> dict[str, Any]:
+        name, hosts = task_vars["inventory_hostname"], self.of_each(task_vars, "sublet_host")
+        facts = {node: plain(task_vars["hostvars"][node].get("sublet_facts", {})) for node in hosts}
+        fleet = Fleet({node: Node(node, hosts[node], facts[node]) for node in hosts})
+        path = context.choose_trial(str(trial), fleet)
+        model = trials.load(path).model
+        reader, folder = headers.folder_on_node(model, fleet) or (next(iter(hosts)), None)
+        if name != reader:
+            return {}
+        if not folder:
+            return {"trial_file": str(path), "summary": headers.read(model)}
+        arguments = {"path": folder, "include": model.include, "exclude": model.exclude}
+        return {"trial_file": str(path), **self._execute_module("sublet_tensors", arguments, task_vars=task_vars)}

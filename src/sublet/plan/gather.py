@@ -1,0 +1,31 @@
+"""From the results of the sublet role's measure.yml to a planner."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sublet import trial as trials
+from sublet.fleet import Fleet
+from sublet.plan import machines
+from sublet.plan.planner import Planner
+from sublet.session import Session, fleet_of
+from sublet_node.findings import Refusal
+
+ByNode = Mapping[str, Mapping[str, Any]]
+
+
+def from_results(fleet: Fleet, measured: ByNode, read: ByNode) -> Planner:
+    """Those of sublet_hardware and sublet_headers."""
+    headers = next(each for each in read.values() if "summary" in each)
+    trial = trials.load(Path(headers["trial_file"]))
+    # Too few GPUs is the plan's own to explain.
+    if wrong := [finding for finding in fleet.shape_findings(trial) if finding.id == "bad-inventory"]:
+        raise Refusal(*wrong)
+    hardware = {node: each["hardware"] for node, each in measured.items() if "hardware" in each}
+    return Planner(trial, headers["summary"], machines.of_fleet(fleet, hardware))
+
+
+def from_nodes(session: Session, trial: str, probe: bool = False) -> Planner:
+    """Contacts the GPU nodes whose hardware is not declared; with `probe`, all of them."""
+    run = session.play("plan", trial=trial, probe=probe).checked()
+    return from_results(fleet_of(run), run.of("sublet_hardware"), run.of("sublet_headers"))

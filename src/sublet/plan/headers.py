@@ -1,0 +1,56 @@
+"""Where a checkpoint's headers are read: on the controller, on a node, or from the hub by range requests."""
+
+import io
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any
+
+from sublet import checkpoint, paths
+from sublet.checkpoint import hub
+from sublet.fleet import Fleet
+from sublet.trial import Model
+from sublet_node import files, structure, tensors
+from sublet_node.findings import refusal
+
+
+def folder_on_node(model: Model, fleet: Fleet) -> tuple[str, str] | None:
+    """The node and folder to read, unless that falls to the controller. A staged copy spares the network."""
+    if model.is_folder and checkpoint.is_in_reach(model):
+        return None
+    for node in fleet:
+        record = node.facts.get("checkpoints", {}).get(checkpoint.key(model))
+        if record and not record.get("partial"):
+            return node.name, record["path"]
+    if not model.is_on_nodes:
+        return None
+    holder = fleet.nodes.get(model.node) if model.node else fleet.head
+    if not holder:
+        message = f"model.source is on {model.node}, which the inventory does not have"
+        raise refusal("bad-trial", message, f"Name one of {', '.join(fleet.nodes)}.")
+    return holder.name, model.folder
+
+
+def read(model: Model) -> dict[str, Any]:
+    wanted = partial(checkpoint.is_wanted, model)
+    if model.is_folder:
+        return tensors.of_folder(model.folder, wanted)
+    from huggingface_hub import HfApi, RepoFile
+
+    with hub._errors(model.source):
+        commit = str(HfApi().model_info(model.source, revision=model.revision).sha)
+    # A plan is made many times over, and a large checkpoint's headers take a hundred requests.
+    memo = str(paths.cache("headers") / f"{files.fingerprint([tensors.FORMAT, checkpoint.key(model), commit])}.json")
+    with suppress(ValueError):
+        if known := files.read_json(memo):
+            return dict(known)
+    with hub._errors(model.source):
+        tree = HfApi().list_repo_tree(model.source, revision=commit)
+        sizes = {each.path: each.size for each in tree if isinstance(each, RepoFile) and wanted(each.path)}
+
+    def opener(name: str) -> IO[bytes]:
+        return io.BufferedReader(hub._Ranges(model.source, commit, name, sizes[name]), hub.RANGE_BYTES)
+
+    summary = tensors.summary(model.source, sizes, opener, structure.READERS)
+    with suppress(OSError):
+        files.write_json(memo, summary, 0o600)
+    return summary

@@ -1,0 +1,106 @@
+"""A trial's runs, sized and judged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from sublet import engine
+from sublet.plan import choice, shapes, sizing, verdict
+from sublet.plan import model as models
+from sublet.plan.machines import Machine
+from sublet.plan.settings import Settings
+from sublet.plan.sizing import Sizing
+from sublet.trial import Trial
+from sublet_node.findings import Finding
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    asked: Mapping[str, Any]  # the serve flags
+    settings: Settings
+    sized: Sizing | None  # None for a shape that cannot work
+    findings: list[Finding]
+    warnings: list[str] = field(default_factory=list)
+    rough: list[str] = field(default_factory=list)
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """As vLLM is to get them, with a number for auto."""
+        decided = self.sized and engine.wants_auto_offload(self.asked) and self.sized.settings
+        return {**self.asked, **({engine.OFFLOAD_FLAG: decided.offload_gb} if decided else {})}
+
+    @property
+    def layer_split(self) -> tuple[int, ...] | None:
+        return self.sized.settings.layer_split if self.sized else None
+
+    @property
+    def decision(self) -> str:
+        split = f", with stages of {', '.join(map(str, self.layer_split))} layers" if self.layer_split else ""
+        return f"The {self.name} offloads {self.flags.get(engine.OFFLOAD_FLAG) or 0} GiB from each GPU{split}."
+
+
+@dataclass(frozen=True)
+class Planner:
+    trial: Trial
+    summary: Mapping[str, Any]  # from sublet_node.tensors
+    machines: Sequence[Machine]
+
+    def runs(self) -> list[Run]:
+        """The full run, then the smoke run if there is one."""
+        return [self.run(smoke) for smoke in ([False, True] if self.trial.smoke else [False])]
+
+    def run(self, smoke: bool = False, **changed_flags: Any) -> Run:
+        name = "smoke run" if smoke else "trial"
+        flags = {**self.trial.flags(smoke), **changed_flags}
+        settings = Settings.of(flags, self.trial.split(smoke))
+        model = models.load(self.summary, settings)
+        gpus = sum(len(machine.gpus) for machine in self.machines)
+        if obstacles := list(shapes.obstacles(model.config, settings, gpus)):
+            message = f"The {name} cannot run with TP={settings.tp}, PP={settings.pp}: {'; '.join(obstacles)}"
+            return Run(name, flags, settings, None, [Finding("bad-shape", message, self._advice(smoke))])
+        sized = sizing.size(model, settings, self.machines, self.trial.object_store)
+        findings = [] if sized.fits else list(verdict.findings(sized, name, self._advice(smoke)))
+        notes = verdict.warnings(sized, self.trial), verdict.rough(sized, self.trial, self.machines)
+        return Run(name, flags, settings, sized, findings, *map(list, notes))
+
+    @cached_property
+    def shapes(self) -> dict[tuple[int, int], Sizing | str]:
+        settings = Settings.of(self.trial.flags())
+        return choice.every_shape(self.summary, settings, self.machines, self.trial.object_store)
+
+    @cached_property
+    def recommended(self) -> Sizing | None:
+        return choice.best(self.shapes)
+
+    @cached_property
+    def recommended_smoke(self) -> Sizing | None:
+        """On the head alone, which proves the model and the offload apart from the fabric."""
+        head = [machine for machine in self.machines if machine.is_head]
+        settings = Settings.of(self.trial.flags(smoke=True))
+        found = choice.every_shape(self.summary, settings, head, self.trial.object_store)
+        # With the full run's TP, its kernels have the same shapes.
+        alike = {
+            shape: each
+            for shape, each in found.items()
+            if self.recommended and shape[0] == self.recommended.settings.tp
+        }
+        return choice.best(alike) or choice.best(found)
+
+    def _advice(self, smoke: bool) -> str:
+        if not (sized := self.recommended_smoke if smoke else self.recommended):
+            if smoke and self.recommended:
+                return "Remove the smoke run: the head cannot hold this model alone."
+            return "No shape fits this fleet. Lend more GPUs or RAM, lower max-model-len, or use a smaller checkpoint."
+        listed = ", ".join(f"{name}: {value}".replace("'", "") for name, value in flags_of(sized).items())
+        split = f", and beside it layer_split: {list(split)}" if (split := sized.settings.layer_split) else ""
+        return f"Under {'smoke.' * smoke}serve, set {listed}{split}."
+
+
+def flags_of(sized: Sizing) -> dict[str, Any]:
+    """The serve flags that the plan decides."""
+    settings = sized.settings
+    flags = dict(zip(engine.GPU_COUNT_FLAGS, (settings.tp, settings.pp), strict=False))
+    names = {"cpu-offload-params": list(settings.offload_names)} if settings.offload_gb else {}
+    return {**flags, engine.OFFLOAD_FLAG: settings.offload_gb, **names}

@@ -1,0 +1,144 @@
+"""A plan for a person to read, from its JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import yaml
+
+from sublet.plan.settings import GIB
+from sublet_node.system import amount
+
+Json = dict[str, Any]
+
+_STAGE_COLUMNS = {
+    "experts": "experts",
+    "other": "other",
+    "weights": "weights",
+    "KV cache": "cache",
+    "working": "working",
+    "budget": "budget",
+    "least": "least_offload",
+    "advised": "recommended_offload",
+    "offloaded": "offloaded",
+    "headroom": "headroom",
+}
+_NODE_COLUMNS = {
+    "offloaded": "offloaded",
+    "pinned": "pinned",
+    "unified GPU": "gpu_budget",
+    "object store": "object_store",
+    "others": "ram_of_others",
+    "needed": "needed",
+    "limit": "limit",
+    "RAM": "ram",
+    "residents free": "ram_of_residents",
+}
+MOST_SHAPES = 12
+
+
+def lines(plan: Json) -> list[str]:
+    serve, smoke = plan["serve"], plan["smoke"]
+    runs = [run for run in (serve, smoke) if run and run["stages"]]
+    sections = [
+        [f"{plan['model']['source']}: {amount(plan['model']['size'])}"],
+        list(_run("The trial", serve)),
+        list(_estimates(serve)) if serve["stages"] else [],
+        list(_run("The smoke run", smoke)) if smoke else [],
+        list(_shapes(plan["shapes"])),
+        list(_recommended(plan)),
+        *(
+            _listed(title, [note for run in runs for note in run[key]])
+            for title, key in (("Warnings", "warnings"), ("Rough figures", "rough"))
+        ),
+        ["It fits." if plan["fits"] else "It does not fit as written."],
+    ]
+    return [line for section in sections if section for line in ("", *section)][1:]
+
+
+def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
+    """The first `left` columns are words, and the rest figures."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield (
+            "  " + "  ".join((cell.ljust if n < left else cell.rjust)(widths[n]) for n, cell in enumerate(row)).rstrip()
+        )
+
+
+def _gib(size: int) -> str:
+    return f"{size / GIB:.{2 if 0 < abs(size) < 10 * GIB else 1}f}" if size else "0"
+
+
+def _run(title: str, run: Json) -> Iterator[str]:
+    shape = f"{title}: TP={run['tp']}, PP={run['pp']}"
+    if not run["stages"]:
+        yield f"{shape} cannot work."
+        return
+    yield f"{shape}, cpu-offload-gb {'auto = ' * run['auto']}{run['offload_gb']:g}. GiB on each GPU:"
+    rows = [["stage", "GPUs", "layers", *_STAGE_COLUMNS]]
+    for number, stage in enumerate(run["stages"]):
+        gpus = " ".join(f"{gpu['node']}:{gpu['index']}" for gpu in stage["gpus"])
+        layers = f"{stage['first_layer']}-{stage['first_layer'] + stage['layers'] - 1}"
+        rows.append([str(number), gpus, layers, *(_gib(stage[key]) for key in _STAGE_COLUMNS.values())])
+    yield from _table(rows, left=3)
+    if run["least_offload_gb"] is None:
+        yield "  No value of cpu-offload-gb makes this fit."
+    else:
+        least, advised = run["least_offload_gb"], run["recommended_offload_gb"]
+        yield f"  cpu-offload-gb: the least that fits is {least}; {advised} is recommended."
+    yield "Host RAM, in GiB:"
+    columns = {name: key for name, key in _NODE_COLUMNS.items() if key != "gpu_budget" or _any(run, key)}
+    rows = [["node", "hardware", *columns]]
+    for name, node in run["nodes"].items():
+        rows.append([name, "measured" if node["measured"] else "declared", *(_gib(node[k]) for k in columns.values())])
+    yield from _table(rows, left=2)
+
+
+def _any(run: Json, key: str) -> bool:
+    return any(node[key] for node in run["nodes"].values())
+
+
+def _speed(tokens: float) -> str:
+    return f"{tokens:,.{1 if tokens < 100 else 0}f}"
+
+
+def _estimates(run: Json) -> Iterator[str]:
+    estimates = run["estimates"]
+    yield "Estimates, not measurements. Ceilings are for one stream, and leave out all computing:"
+    if size := estimates["pcie_bytes_per_token"]:
+        yield f"  PCIe: {amount(size)} a token, so at most {_speed(estimates['pcie_ceiling'])} tokens/s."
+    else:
+        yield "  PCIe: no weights cross it."
+    if not estimates["links"]:
+        yield "  Fabric: nothing crosses it."
+        return
+    yield f"  Fabric: {amount(estimates['fabric_bytes_per_token'])} a token."
+    rows = [["link", "its ceiling, tokens/s", "with PCIe", f"seconds to carry {run['context']:,} prompt tokens"]]
+    for link in estimates["links"]:
+        name = f"{link['mbit'] / 1000:g} Gbit/s{' (yours)' * (link['mbit'] == estimates['link_mbit'])}"
+        rows.append([name, _speed(link["fabric_ceiling"]), _speed(link["ceiling"]), f"{link['prompt_seconds']:.3f}"])
+    yield from (f"  {line}" for line in _table(rows))
+
+
+def _shapes(shapes: list[Json]) -> Iterator[str]:
+    yield "Shapes:"
+    shown = sorted(shapes, key=lambda shape: (-shape["tp"] * shape["pp"], shape["tp"]))
+    rows = []
+    for shape in shown[:MOST_SHAPES]:
+        offload = f"fits with cpu-offload-gb {shape['offload_gb']}" if shape["offload_gb"] else "fits with no offload"
+        rows.append([f"TP={shape['tp']}", f"PP={shape['pp']}", shape["obstacle"] or offload])
+    yield from _table(rows, left=3)
+    if shown[MOST_SHAPES:]:
+        yield f"  --json has {len(shown) - MOST_SHAPES} more, on fewer GPUs."
+
+
+def _recommended(plan: Json) -> Iterator[str]:
+    if not plan["recommended"]:
+        return
+    yield "Recommended, for the trial file:"
+    keys = {**plan["recommended"], **({"smoke": plan["recommended_smoke"]} if plan["recommended_smoke"] else {})}
+    written = yaml.safe_dump(keys, default_flow_style=None, sort_keys=False)
+    yield from (f"  {line}" for line in written.splitlines())
+
+
+def _listed(title: str, notes: list[str]) -> list[str]:
+    return [f"{title}:", *(f"  - {note}" for note in dict.fromkeys(notes))] if notes else []

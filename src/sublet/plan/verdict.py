@@ -1,0 +1,111 @@
+"""What stops a run, what is worth a warning, and which of its figures are rough."""
+
+from collections.abc import Iterator, Sequence
+
+from sublet import engine
+from sublet.plan import architectures, memory, offload
+from sublet.plan.machines import Machine
+from sublet.plan.sizing import Ram, Sizing
+from sublet.trial import Trial
+from sublet_node.findings import Finding
+from sublet_node.system import amount
+
+
+def findings(sized: Sizing, run: str, advice: str) -> Iterator[Finding]:
+    for number, stage in enumerate(sized.stages):
+        if not stage.fits:
+            if any(gpu.unified for gpu in stage.gpus):
+                how = "offloading frees nothing in unified memory"
+            elif stage.least_offload > stage.offloadable:
+                how = f"only {amount(stage.offloadable)} can be offloaded{_by_names(sized)}"
+            else:
+                how = f"{amount(stage.offloaded)} is offloaded"
+            message = (
+                f"Stage {number} of the {run} is {amount(stage.least_offload)} over its GPU budget of "
+                f"{amount(stage.budget)}, with {amount(stage.weights)} of weights and {amount(stage.least_cache)} "
+                f"of KV cache; {how}"
+            )
+            yield Finding("gpu-short", message, advice, stage.gpus[0].node)
+    for node in sized.nodes:
+        if not node.fits:
+            yield Finding("ram-short", _ram_shortage(node, run), advice + _ram_advice(node), node.machine.name)
+
+
+def _by_names(sized: Sizing) -> str:
+    return f" by the names {', '.join(sized.settings.offload_names)}" * bool(sized.settings.offload_names)
+
+
+def _ram_shortage(node: Ram, run: str) -> str:
+    parts = {
+        f"pinned for {amount(node.offloaded)} of offloaded weights": node.pinned,
+        "for its unified GPU": node.gpu_budget,
+        "of object store": node.object_store,
+        "in other use": node.machine.ram_of_others,
+    }
+    listed = ", ".join(f"{amount(size)} {what}" for what, size in parts.items() if size)
+    return (
+        f"The {run} needs {amount(node.needed)} of host RAM ({listed}); Ray kills workers above "
+        f"{amount(node.limit)}, {node.machine.ram_share:.0%} of the node's {amount(node.machine.ram)}"
+    )
+
+
+def _ram_advice(node: Ram) -> str:
+    if node.gpu_budget:
+        return " In unified memory, a lower gpu-memory-utilization leaves more RAM."
+    if node.needed - (node.pinned - node.offloaded) <= node.limit:
+        return f" Without the rounding of pinned memory it would fit: try {engine.UNROUNDED_PINNING}=1 in sublet_env."
+    return ""
+
+
+def warnings(sized: Sizing, trial: Trial) -> Iterator[str]:
+    settings, model = sized.settings, sized.model
+    if offloading := settings.offload_gb or settings.prefetch:
+        for name in settings.offload_names:
+            if not any(offload.matches(parameter.name, (name,)) for layer in model.layers for parameter in layer):
+                yield f"No parameter is named {name}, so vLLM offloads nothing for that name, and does not say so."
+    if offloading and any(gpu.unified for stage in sized.stages for gpu in stage.gpus):
+        yield "Offloading frees nothing in unified memory."
+    kinds = {memory.kind(model, index) for index in range(len(model.layers))} - {"none"}
+    asserts = trial.runtime.vllm.startswith(("0.17.", "0.18.", "0.19."))
+    if settings.offload_gb and len(kinds) > 1 and asserts and "offload-hybrid-kv" not in trial.patches:
+        yield f"vLLM {trial.runtime.vllm} refuses to offload a hybrid model. Add offload-hybrid-kv to patches."
+    for number, stage in enumerate(sized.stages):
+        if stage.fits and (left := stage.headroom - stage.working) < stage.cache:
+            yield f"Stage {number} has room for {amount(left)} of KV cache, so long requests will wait for each other."
+    for node in sized.nodes:
+        if node.fits and node.needed + node.processes > node.limit:
+            spare, usual = amount(node.limit - node.needed), amount(node.processes)
+            yield f"{node.machine.name} has {spare} of RAM left for vLLM's processes, which may take {usual}."
+
+
+def rough(sized: Sizing, trial: Trial, machines: Sequence[Machine]) -> Iterator[str]:
+    settings, model, config = sized.settings, sized.model, sized.model.config
+    used = [gpu for stage in sized.stages for gpu in stage.gpus]
+    lent = [gpu for machine in machines for gpu in machine.gpus]
+    kinds = {memory.kind(model, index) for index in range(len(model.layers))}
+    method = config.quantization.get("quant_method") or settings.quantization
+    yield "Working memory, and so the least offload: vLLM measures it only as it starts."
+    if not architectures.layout(config.model_type):
+        yield (
+            f"The architecture {config.model_type} is unknown. Layers' weights come from the headers; the KV cache, "
+            "the pinned rounding and the allowed TP follow common rules; embeddings count on every stage."
+        )
+    elif trial.runtime.vllm != architectures.READ_FROM:
+        yield f"Weights outside the layers: placed as in vLLM {architectures.READ_FROM}, not {trial.runtime.vllm}."
+    if "mamba" in kinds or ("linear" in kinds and not config.size("linear_num_value_heads")):
+        yield "The KV cache: the state of these recurrent layers is a guess."
+    if method and not (method == "fp8" and config.quantization):
+        yield f"Weights: vLLM may repack or pad them for {method}."
+    if model.towers:
+        yield "The vision or audio encoder counts on every stage, without its activations; see language-model-only."
+    if settings.speculative:
+        yield "Speculative decoding: a separate draft model, and the drafts' cache, are left out."
+    if settings.dp > 1:
+        yield "Data parallelism: which GPUs each replica gets, and the traffic between replicas."
+    if len(used) < len(lent) and len({gpu.memory for gpu in lent}) > 1:
+        yield f"The GPUs differ, and Ray chooses which {len(used)} of the {len(lent)} are used. Lend only those."
+    workers = [node.machine for node in sized.nodes if not node.machine.is_head]
+    if len(workers) > 1 and not all(machine.address for machine in workers):
+        yield "The order of the stages: vLLM sorts equal nodes by fabric address, which --probe finds."
+    if any(stage.relief and not gpu.pcie for stage in sized.stages for gpu in stage.gpus):
+        yield "The PCIe ceiling: a GPU's link is unknown, and counts as PCIe 4.0 x16."

@@ -1,0 +1,1 @@
+"""From SSH host names to a commented inventory."""

@@ -1,0 +1,78 @@
+"""Starting on one's own machines."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from invoke import Collection, Context
+
+from sublet.tasks.base import Text, command
+from sublet_node.findings import Finding
+
+
+@command(
+    hosts="SSH destinations, as [USER@]HOST[:PORT] with commas between. The first is the head, and needs a GPU.",
+    inventory="The folder to make. Default: inventory/site.",
+    ssh_config="An SSH configuration file to use in place of your own.",
+)
+def init(_: Context, hosts: str, inventory: Text = None, ssh_config: Text = None, json: bool = False) -> None:
+    """Start an inventory from SSH host names. Touches no node, and overwrites nothing."""
+    from sublet import console, paths
+    from sublet.site import starter
+
+    folder = Path(os.path.expanduser(inventory) if inventory else os.path.relpath(paths.site() / "inventory/site"))
+    settings = Path(os.path.expanduser(ssh_config)).absolute() if ssh_config else None
+    written = starter.write(folder, starter.parse_hosts(hosts), settings)
+    lines = [
+        *(f"Wrote {file}" for file in written),
+        f"Next: invoke site.discover --inventory {shlex.quote(str(folder))}",
+    ]
+    console.show({"inventory": str(folder), "written": list(map(str, written)), "findings": []}, lines, json)
+
+
+@command(check="Print the proposals, and write nothing.")
+def discover(_: Context, inventory: Text = None, check: bool = False, json: bool = False) -> None:
+    """Find each node's GPUs, network, environments and residents, and propose its host variables."""
+    from sublet import console
+    from sublet.session import Session
+    from sublet.site import proposal, writing
+
+    session = Session(inventory)
+    run = session.play("discover").checked()
+    found = {name: result["found"] for name, result in run.of("sublet_discover").items()}
+    known = {name: result["ansible_facts"]["discover_known"] for name, result in run.of("set_fact").items()}
+    folder = (session.inventory if session.inventory.is_dir() else session.inventory.parent) / "host_vars"
+    nodes, lines = {}, []
+    for name, proposed in proposal.for_fleet(found).items():
+        file = folder / f"{name}.yml"
+        # A new file would hide the operator's own values, wherever in the inventory those are.
+        theirs = known[name]["configured"] or any(
+            os.path.lexists(folder / f"{name}{ending}") for ending in ("", ".yml", ".yaml", ".json")
+        )
+        if check or theirs:
+            why = "it has variables already, so nothing was written" if theirs else f"would be {file}"
+            lines += [f"# {name}: {why}", *proposed.lines, ""]
+        else:
+            writing.create(file, proposed.lines)
+            residents = ", ".join(each["name"] for each in proposed.variables["sublet_residents"]) or "none"
+            fabric = proposed.variables["sublet_fabric_interface"]
+            lines += [f"Wrote {file}", f"  GPUs: {len(found[name]['gpus'])}; fabric: {fabric}; residents: {residents}"]
+            lines += [f"  To settle: {doubt}" for doubt in proposed.doubts]
+        written = None if check or theirs else str(file)
+        nodes[name] = {**found[name], "proposed": proposed.variables, "doubts": proposed.doubts, "written": written}
+
+    findings = []
+    if not any(found[name]["gpus"] for name in found if known[name]["is_head"]):
+        others = ", ".join(name for name in found if found[name]["gpus"]) or "a node on which nvidia-smi works"
+        findings.append(Finding("gpu-missing", "The head has no GPU", f"Put one of these in the group head: {others}."))
+    elif any(node["written"] for node in nodes.values()):
+        lines.append(
+            f"Read them, then: invoke trial.plan --inventory {shlex.quote(str(session.inventory))} --trial NAME"
+        )
+    console.show({"nodes": nodes, "findings": [each.to_json() for each in findings]}, lines, json)
+    console.report(findings)
+    sys.exit(console.exit_status(findings))
+
+
+collection = Collection(init, discover)
