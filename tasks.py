@@ -2,6 +2,8 @@
 
 from invoke import Collection
 
-from sublet.tasks import checkpoint, lab, trial
+from sublet.tasks import checkpoint, experts, lab, trial
 
-namespace = Collection(trial=trial.collection, checkpoint=checkpoint.collection, lab=lab.collection)
+namespace = Collection(
+    trial=trial.collection, checkpoint=checkpoint.collection, experts=experts.collection, lab=lab.collection
+)

@@ -11,11 +11,17 @@ from invoke import Collection
 from sublet import engine, trial
 from sublet.steps import STEPS
 from sublet.tasks import checkpoint as checkpoint_tasks
+from sublet.tasks import experts as experts_tasks
 from sublet.tasks import lab as lab_tasks
 from sublet.tasks import trial as trial_tasks
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/**/*.md")])
-TASKS = Collection(trial=trial_tasks.collection, checkpoint=checkpoint_tasks.collection, lab=lab_tasks.collection)
+TASKS = Collection(
+    trial=trial_tasks.collection,
+    checkpoint=checkpoint_tasks.collection,
+    experts=experts_tasks.collection,
+    lab=lab_tasks.collection,
+)
 SOURCES = [file for pattern in ("src/**/*.py", "plugins/**/*.py", "roles/**/*.yml") for file in ROOT.glob(pattern)]
 
 
@@ -43,7 +49,7 @@ def test_every_finding_has_a_page_and_every_page_a_finding():
 
 
 def test_every_task_and_flag_that_is_mentioned_exists():
-    mentions = re.compile(r"invoke ((?:trial|checkpoint|lab)\.\w+)((?: +[\w/.\"-]+)*)")
+    mentions = re.compile(r"invoke ((?:trial|checkpoint|experts|lab)\.\w+)((?: +[\w/.\"-]+)*)")
     for file in PAGES + SOURCES:
         for name, words in mentions.findall(file.read_text()):
             flags = {argument.names[0].replace("_", "-") for argument in TASKS[name].get_arguments()}

@@ -1,0 +1,4 @@
+from importlib.util import find_spec
+
+# scripts/test installs the extra. Without it, the replay's tests still run.
+collect_ignore = [] if find_spec("transformers") else ["test_granite.py", "test_store.py", "test_tracer.py"]
