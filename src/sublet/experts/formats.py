@@ -176,7 +176,7 @@ def _table(lines: list[str]) -> Ids:
     """COLUMNS, then expert_bytes or zero."""
     reader = csv.reader("" if line.startswith("#") else line for line in lines)
     rows = (row for row in reader if any(map(str.strip, row)))
-    header = [name.strip().lower() for name in next(rows, [])]
+    header = [name.strip().lower().replace(" ", "_") for name in next(rows, [])]
     if lacking := [name for name in COLUMNS if name not in header]:
         raise ValueError(f"it is not JSON or .npy, and as comma-separated text it has no column {', '.join(lacking)}")
     places = [header.index(name) for name in (*COLUMNS, "expert_bytes") if name in header]
