@@ -46,7 +46,7 @@ def logits(folder, share, prefetch=False, dtype=torch.float32, **options):
 
 
 def whole(folder):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).float()
 
 
 def assert_computes_as(folder, reference):
