@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
     parser.add_argument("--model", default="ibm-granite/granite-3.1-1b-a400m-instruct")
     parser.add_argument("--resident", type=float, default=0.25)
-    parser.add_argument("--tokens", type=int, default=12)
+    parser.add_argument("--tokens", type=int, default=8)
     parser.add_argument("--dtype", default="float32,bfloat16")
     parser.add_argument("--scratch", default="/var/tmp", help="for accelerate's files; on the model's disk")
     options = parser.parse_args()

@@ -36,6 +36,7 @@
             id: trace-failed
             fix: Remove the cause and run invoke experts.trace again.
           vars:
+            ansible_no_target_syslog: true  # or the prompts would be kept in the owner's journal
             __trace_environment:
               CUDA_DEVICE_ORDER: PCI_BUS_ID
               CUDA_VISIBLE_DEVICES: "{{ sublet_host.gpus | join(',') }}"

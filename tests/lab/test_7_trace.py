@@ -1,0 +1,39 @@
+"""experts.trace on a node: a tiny model of the reference architecture, in the trial's own environment."""
+
+import json
+
+import pytest
+from cli import ids, lab_trial
+
+from sublet.experts.job import Job
+
+pytestmark = [pytest.mark.lab, pytest.mark.full]
+PROMPT = "Why is {{ the_sea }} 'salty'?"
+
+
+def test_a_node_traces_its_staged_checkpoint_and_is_left_as_found(rig, node_a, tmp_path):
+    import tiny
+
+    from sublet.experts import tracer
+
+    folder = tiny.quantise(tiny.save("qwen3_5_moe", tmp_path / "plain"), tmp_path / "tiny-moe")
+    lent = rig(["node-a", "node-c"], real=True)
+    lent.trial = lab_trial(tmp_path, model={"source": str(folder)}, serve={"pipeline-parallel-size": 2})
+    flags = ["--trial", lent.trial, "--prompt", PROMPT, "--max-tokens", 8, "--out", tmp_path / "trace.json"]
+
+    def refused(*more, expect):
+        return ids(lent.json("experts.trace", *flags, *more, expect=expect))
+
+    assert {id for _, id in refused("--node", "node-a", expect=1)} == {"step-missing"}
+    try:
+        lent.play("stage")
+        assert refused("--node", "node-c", expect=2) == [("node-c", "bad-argument")]
+        assert refused("--node", "node-a", "--device", "cuda", expect=2) == [("node-a", "bad-argument")]
+        lent.invoke("experts.trace", *flags, "--node", "node-a")
+    finally:
+        node_a.check_output("cd /data/sublet/checkpoints && rm -rf $(grep -l tiny-moe *.json) tiny-moe-*")
+
+    here = tracer.record(folder, "", Job([PROMPT], 8, device="cpu"))
+    assert json.loads((tmp_path / "trace.json").read_text())["requests"] == here["requests"]
+    assert node_a.run("journalctl --grep the_sea").failed
+    lent.assert_as_found()
