@@ -2,8 +2,12 @@
 
 from invoke import Collection
 
-from sublet.tasks import checkpoint, experts, lab, trial
+from sublet.tasks import checkpoint, experts, lab, site, trial
 
 namespace = Collection(
-    trial=trial.collection, checkpoint=checkpoint.collection, experts=experts.collection, lab=lab.collection
+    trial=trial.collection,
+    checkpoint=checkpoint.collection,
+    experts=experts.collection,
+    site=site.collection,
+    lab=lab.collection,
 )

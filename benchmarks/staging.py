@@ -44,7 +44,7 @@ def timed(node: str, command: str) -> float:
 
 
 def kernel_counter(file: str, name: str) -> int:
-    return int(re.findall(rf"^{name}:? +(\d+)", Path(file).read_text(), re.MULTILINE)[0]) << 10
+    return int(re.findall(rf"^{name}:?\s+(\d+)", Path(file).read_text(), re.MULTILINE)[0]) << 10
 
 
 def memory_by_node() -> Counter[str]:

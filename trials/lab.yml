@@ -46,6 +46,9 @@ serve:
       sliding_attention, full_attention, sliding_attention, full_attention, sliding_attention, full_attention,
     ]
 
+# Nothing is really offloaded on a CPU.
+waive: [offload-missing]
+
 object_store: 256MiB
 start_timeout: 10m
 lease: 2h

@@ -7,10 +7,21 @@ from sublet import trial as trials
 from sublet.action import ControllerAction, plain
 from sublet.fleet import Fleet, Node
 from sublet.plan import headers
+from sublet_node.findings import Refusal
 
 
 class ActionModule(ControllerAction):
-    def act(self, task_vars: Any, trial: Any) -> dict[str, Any]:
+    def act(self, task_vars: Any, trial: Any, optional: bool = False) -> dict[str, Any]:
+        """With `optional`, a failure is a result, `unread`."""
+        try:
+            result = self._read(task_vars, trial)
+        except Refusal as refusal:
+            result = refusal.result()
+        if optional and result.get("failed"):
+            return {"unread": result["findings"][0]["message"] if "findings" in result else result.get("msg")}
+        return result
+
+    def _read(self, task_vars: Any, trial: Any) -> dict[str, Any]:
         name, hosts = task_vars["inventory_hostname"], self.of_each(task_vars, "sublet_host")
         facts = {node: plain(task_vars["hostvars"][node].get("sublet_facts", {})) for node in hosts}
         fleet = Fleet({node: Node(node, hosts[node], facts[node]) for node in hosts})

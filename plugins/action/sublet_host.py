@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
     if not isinstance(host["notify"], str | list | None):
         yield f"sublet_notify is a shell line or an argument list, not {host['notify']!r}"
     for name in set(host["waive"]) - set(WAIVABLE):
-        yield f"sublet_waive: {name} is not one of {', '.join(WAIVABLE)}"
+        yield f"sublet_waive: {name} cannot be waived; did you mean {difflib.get_close_matches(name, WAIVABLE, 1, 0)[0]}?"
     for name, value in host["env"].items():
         if name in SECRETS:
             yield f"sublet_env may not hold {name}: it is written to a script that others can read"
@@ -73,6 +74,43 @@ def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
             yield f"sublet_env: {name} must be a variable's name with one value"
         elif isinstance(value, bool):
             yield f"sublet_env: put the value of {name} in quotes; YAML reads it as {value}"
+
+
+def _with_seconds(declared: Any) -> Any:
+    """A resident's timeout may have a unit. Ansible's validator reports any other mistake."""
+
+    def converted(resident: Any) -> Any:
+        with suppress(KeyError, TypeError, ValueError):
+            if not str(resident["timeout"]).isdecimal():
+                return {**resident, "timeout": durations.seconds(resident["timeout"])}
+        return resident
+
+    return list(map(converted, declared)) if isinstance(declared, list) else declared
+
+
+def _with_suggestion(problem: str) -> str:
+    """Ansible lists every key that there is, of any depth, for one that it does not know."""
+    if not (unknown := re.fullmatch(r"(sublet_.*?)\. Supported parameters include: (.*)\.", problem, re.DOTALL)):
+        return problem
+    hints = []
+    for key in unknown[1].split(", "):
+        *above, name = key.split(".")
+        options = SPEC["options"]
+        for each in above:
+            options = options.get(each, {}).get("options", options)
+        hints.append(f"{key} is not a key; did you mean {difflib.get_close_matches(name, options, 1, 0)[0]}?")
+    return " ".join(hints)
+
+
+def _fix(problem: str, task_vars: Any) -> str:
+    try:
+        from sublet import inventory_files
+    except ImportError:  # restore_services.yml runs from the playbooks, plugins and roles alone.
+        return "Correct the inventory; docs/inventory.md lists the variables."
+    variable, node = re.search(r"sublet_\w+", problem), task_vars["inventory_hostname"]
+    sources = map(Path, task_vars["ansible_inventory_sources"]) if variable else []
+    files = (inventory_files.setting(each, node, variable[0]) for each in sources if variable and each.exists())
+    return f"Correct {next(filter(None, files), 'the inventory')}; docs/inventory.md lists the variables."
 
 
 class ActionModule(ActionBase):
@@ -101,9 +139,10 @@ class ActionModule(ActionBase):
         options = SPEC["options"]
         given = {name: self._templar.template(task_vars[name]) for name in options}
         given = {name: options[name].get("default") if value is None else value for name, value in given.items()}
+        given["sublet_residents"] = _with_seconds(given["sublet_residents"])
         checked = ArgumentSpecValidator(options).validate({k: v for k, v in given.items() if v is not None})
         host = {name.removeprefix("sublet_"): value for name, value in checked.validated_parameters.items()}
-        problems = checked.error_messages or list(_problems(given, host))
+        problems = [_with_suggestion(each) for each in checked.error_messages] or list(_problems(given, host))
         for name in task_vars:
             if name.startswith("sublet_") and name not in options and name not in RESULTS:
                 close = difflib.get_close_matches(name, options, n=1, cutoff=0)
@@ -111,6 +150,5 @@ class ActionModule(ActionBase):
         if len(task_vars["groups"].get("head", [])) != 1:
             problems.append("The group `head` must hold exactly one node")
         if problems:
-            fix = "Correct the inventory; docs/inventory.md lists the variables."
-            raise Refusal(*(Finding("bad-inventory", problem, fix) for problem in problems))
+            raise Refusal(*(Finding("bad-inventory", problem, _fix(problem, task_vars)) for problem in problems))
         return host

@@ -1,4 +1,4 @@
-"""Talks to the trial's model server: its state, a wait for the known answer, or a prompt."""
+"""Talks to the trial's model server: its state, a wait until it listens or gives the known answer, or a prompt."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ def job(
 ) -> dict[str, Any]:
     if action == "state":
         return dict(server.state())
+    if action == "listen":
+        return dict(server.listen(server.endpoint(), seconds, limit))
     if action == "wait":
         return dict(server.wait(server.endpoint(), seconds, limit))
     try:
@@ -26,7 +28,7 @@ def job(
 
 if __name__ == "__main__":
     arguments = {
-        "action": {"type": "str", "required": True, "choices": ["state", "wait", "ask"]},
+        "action": {"type": "str", "required": True, "choices": ["state", "listen", "wait", "ask"]},
         "seconds": {"type": "int", "default": 600},
         "limit": {"type": "int", "default": 3600},
         "prompt": {"type": "str"},

@@ -1,11 +1,17 @@
 """The base of the action plugins that call the controller's code."""
 
 import json
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import filterfalse
+from typing import TYPE_CHECKING, Any
 
 from ansible.plugins.action import ActionBase
 
-from sublet_node.findings import Refusal
+from sublet_node.findings import Finding, Refusal
+
+if TYPE_CHECKING:
+    from sublet.fleet import Fleet
 
 
 def plain(value: Any) -> Any:
@@ -27,6 +33,28 @@ class ControllerAction(ActionBase):
     def of_each(self, task_vars: Any, variable: str) -> dict[str, Any]:
         """By node, for those that have not failed."""
         return {name: plain(task_vars["hostvars"][name][variable]) for name in task_vars["ansible_play_hosts"]}
+
+    def fleet(self, task_vars: Any) -> "Fleet":
+        from sublet.fleet import Fleet, Node  # Teardown's actions must load without pydantic.
+
+        hosts, facts = (self.of_each(task_vars, name) for name in ("sublet_host", "sublet_facts"))
+        nodes = {name: Node(name, hosts[name], facts[name]) for name in hosts}
+        return Fleet(nodes, [name for name in task_vars["groups"]["all"] if name not in nodes])
+
+    def judge(self, task_vars: Any, findings: Sequence[Finding], warnings: Sequence[Finding] = ()) -> dict[str, Any]:
+        """Refuses with the findings that are not waived for their nodes. Gives such warnings as a task's result."""
+
+        def is_waived(each: Finding) -> bool:
+            node = each.node or task_vars["inventory_hostname"]
+            return each.id in task_vars["hostvars"][node]["sublet_trial"]["waive"]
+
+        if waived := sorted({each.id for each in findings if is_waived(each)}):
+            self.say(f"{task_vars['inventory_hostname']}: waived {', '.join(waived)}")
+        for warning in (warnings := list(filterfalse(is_waived, warnings))):
+            self._display.warning(str(replace(warning, node=warning.node or task_vars["inventory_hostname"])))
+        if blocking := list(filterfalse(is_waived, findings)):
+            raise Refusal(*blocking, warnings=warnings)
+        return {"cautions": [each.to_json() for each in warnings]}
 
     def show(self, progress: str) -> None:
         """As `say`, but the next line may take its place."""

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sublet import checkpoint, engine, environment, lease
+from sublet import checkpoint, engine, environment, lease, preflight, proofs, serving
 from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.trial import Trial
@@ -54,7 +54,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     path = choose_trial(request.trial, fleet)
     trial, node = trials.load(path), fleet.nodes[name]
     runtime_key, checkpoint_key = files.fingerprint(trial.runtime.wanted()), checkpoint.key(trial.model)
-    serve = _server(trial, smoke=False)
+    serve = serving.describe(trial, fleet, smoke=False)
 
     findings = [*fleet.shape_findings(trial), *fleet.machine_findings(), *_key_findings(trial)]
     findings += _source_findings(trial, fleet)
@@ -74,13 +74,19 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         return environment.of(each, prefix, fleet.head.facts["address"] if fleet.head else "")
 
     ray_ports = environment.ray_ports(node.host["ray_port"])
-    smoke = trial.smoke and _server(trial, smoke=True)
+    smoke = trial.smoke and serving.describe(trial, fleet, smoke=True)
     runs = [serve, *([smoke] if smoke else [])]
+    share = max(run["gpu_share"] for run in runs)
+    ports = {
+        "ray": [[ray_ports["port"], ray_ports["max-worker-port"]]],
+        "server": [[port, port] for port in {run["endpoint"]["port"] for run in runs} if node.host["is_head"]],
+    }
     term = request.lease or trial.lease
     has_source = name == trial.model.node or (trial.model.shared and node.host["gpus"])
     known = (each.facts["checkpoints"].get(checkpoint_key) for each in fleet)
     return {
         "name": path.stem,
+        "file": str(path),
         "settings": trial.model_dump(mode="json"),
         "problems": [each.to_json() for each in findings if each.node in (name, "")],
         "unverified": "; ".join(dict.fromkeys(each.message for each in missing)),
@@ -97,15 +103,16 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "environment": environment_of(node),
         "cache": environment.cache_folder(node),
         "ray_ports": ray_ports,
-        "ports": {
-            "ray": [[ray_ports["port"], ray_ports["max-worker-port"]]],
-            "server": [[port, port] for port in {run["endpoint"]["port"] for run in runs} if node.host["is_head"]],
+        "preflight": {
+            **preflight.wanted(trial, node, ports, share, node.facts["runtimes"].get(runtime_key, {}).get("path")),
+            "borrowing": request.borrowing,
         },
         "members": {
             each.name: {
                 "address": each.facts["address"],
                 "gpus": len(each.host["gpus"]),
                 "fabric": environment.fabric(each.host),
+                "interface": each.host["fabric_interface"],
             }
             for each in fleet
         },
@@ -117,14 +124,15 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         },
         "node_local_variables": sorted({engine.API_KEY_VARIABLE}.union(*map(environment_of, fleet))),
         "patches": [engine.PATCHES[patch] for patch in trial.patches],
-        "gpu_share": max(run["gpu_share"] for run in runs),
+        "moe_configs": list(map(str, serving.moe_configs(trial))),
+        "gpu_share": share,
+        "proofs": proofs.wanted(trial, fleet),
         "server_running": fleet.server_running,
         "server_is_current": fleet.server_settings == serve["endpoint"]["settings"],
         "start_seconds": durations.seconds(trial.start_timeout),
         "serve": serve,
         "smoke": smoke,
         "engine": {
-            "driver_environment": engine.driver_environment(trial.patches),
             "node_local_variables_file": engine.NODE_LOCAL_VARIABLES_FILE,
             "api_key_variable": engine.API_KEY_VARIABLE,
             "flag_check": engine.FLAG_CHECK,
@@ -147,26 +155,6 @@ def _key_findings(trial: Trial) -> Iterator[Finding]:
             client.read_key(str(trial.api_key_file))
     except OSError as error:
         yield Finding("bad-trial", f"api_key_file: {error}", "Make a key with openssl rand -hex 32.")
-
-
-def _server(trial: Trial, smoke: bool) -> dict[str, Any]:
-    """`endpoint` is kept on the head, so that status, ask and tunnel need no trial file."""
-    flags = trial.flags(smoke)
-    decisive = trial.model_dump(mode="json", include={"model", "patches", "object_store"})
-    decisive["model"] = {name: value for name, value in decisive["model"].items() if value}
-    return {
-        "name": "smoke" if smoke else "serve",
-        "command": engine.command(flags),
-        "gpu_share": engine.gpu_share(flags),
-        "endpoint": {
-            **engine.endpoint(flags),
-            "settings": files.fingerprint([decisive, trial.runtime.wanted(), flags, bool(trial.api_key_file)]),
-            "has_key": bool(trial.api_key_file),
-            "known_answer": trial.known_answer.model_dump(),
-            "fatal_lines": engine.FATAL_LINES,
-            "known_causes": engine.KNOWN_CAUSES,
-        },
-    }
 
 
 def _loan(path: Path, fleet: Fleet, request: Request) -> dict[str, Any]:

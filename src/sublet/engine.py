@@ -1,8 +1,10 @@
-"""All that sublet knows of vLLM: its flags, environment, log lines and patches."""
+"""What sublet knows of vLLM: its flags, environment and patches. engine_log.py has its log lines."""
 
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from packaging.version import Version
 
 from sublet_node import layout
 
@@ -16,6 +18,8 @@ SECRET_FLAGS = {
 GPU_COUNT_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
 OFFLOAD_FLAG = "cpu-offload-gb"
 LAYER_SPLIT_VARIABLE = "VLLM_PP_LAYER_PARTITION"
+ADDRESS_VARIABLE = "VLLM_HOST_IP"
+MOE_CONFIGS_VARIABLE = "VLLM_TUNED_CONFIG_FOLDER"
 UNROUNDED_PINNING = "VLLM_WEIGHT_OFFLOADING_DISABLE_PIN_MEMORY"
 # The only switches that have no --no- form.
 _ONE_WAY_SWITCHES = {"disable-log-stats", "aggregate-engine-logging", "headless", "grpc"}
@@ -41,21 +45,6 @@ PATCHES: dict[str, dict[str, Any]] = {
         "successor": "vllm.v1.worker.gpu.model_runner",
     }
 }
-
-# The engine can be dead for a while before the server's process ends.
-FATAL_LINES = ["EngineCore failed to start", "Engine core initialization failed", "EngineDeadError"]
-KNOWN_CAUSES = [
-    {
-        "line": PATCHES["offload-hybrid-kv"]["obstacle"],
-        "id": "offload-assertion",
-        "fix": "Add offload-hybrid-kv to the trial's patches, then run invoke trial.patch and trial.serve.",
-    },
-    {
-        "line": "less than desired GPU memory utilization",
-        "id": "gpu-busy",
-        "fix": "Run invoke trial.quiet, or lower gpu-memory-utilization.",
-    },
-]
 
 
 def arguments(flags: Flags) -> list[str]:
@@ -91,6 +80,11 @@ def wants_auto_offload(flags: Flags) -> bool:
     return str(flags.get(OFFLOAD_FLAG)).lower() == "auto"
 
 
+def offloads(flags: Flags) -> bool:
+    prefetches = flags.get("offload-group-size") and flags.get("offload-backend") != "uva"
+    return bool(prefetches) or str(flags.get(OFFLOAD_FLAG) or 0) not in ("0", "0.0")
+
+
 def split_environment(layer_split: Sequence[int] | None) -> dict[str, str]:
     """For the server, which passes it on to its workers. vLLM has no flag for it."""
     return {LAYER_SPLIT_VARIABLE: ",".join(map(str, layer_split))} if layer_split else {}
@@ -114,7 +108,7 @@ def endpoint(flags: Flags) -> dict[str, Any]:
 def node_environment(address: str, cache: str) -> dict[str, str]:
     """For each node's Ray unit, from which its workers descend."""
     return {
-        "VLLM_HOST_IP": address,
+        ADDRESS_VARIABLE: address,
         "VLLM_CONFIG_ROOT": layout.ENGINE_CONFIG,
         "VLLM_CACHE_ROOT": f"{cache}/vllm",
         "TRITON_CACHE_DIR": f"{cache}/triton",
@@ -126,6 +120,21 @@ def node_environment(address: str, cache: str) -> dict[str, str]:
         "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",
     }
+
+
+def needs_nvcc(flags: Flags, capability: int) -> bool:
+    """Whether vLLM takes FlashInfer, which compiles after the weights load, on GPUs of that major capability."""
+    config = flags.get("attention-config")
+    chosen = flags.get("attention-backend") or flags.get("attention-config.backend")
+    if chosen := chosen or (isinstance(config, dict) and config.get("backend")):
+        return str(chosen).upper().startswith("FLASHINFER")
+    # FlashAttention has an FP8 cache only on Hopper.
+    return capability == 10 or (str(flags.get("kv-cache-dtype")).startswith("fp8") and capability != 9)
+
+
+def cuda_major(vllm: str) -> int:
+    """Of the torch that this release's wheel pins."""
+    return 12 if Version(vllm).release < (0, 20) else 13
 
 
 def driver_environment(patches: Sequence[str]) -> dict[str, str]:

@@ -34,7 +34,7 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
     variables = {"trial": str(path), "loan": loan, "lease": term, "deep": wanted.deep}
     if wanted.check:
         run = session.run_steps(list(STEPS), True, **variables)
-        return {**served(run), "changed": run.changed}
+        return {**served(run), **run.outcome()}
 
     pause = renewal.pause_between(fleet, fleet.loan.get("lease") if fleet.loan else lease.seconds_left(term))
     session.ask_consent(fleet, list(STEPS), wanted.yes)
@@ -57,7 +57,7 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
         if isinstance(failure, Refusal):
             raise SystemExit(1) from failure
         raise
-    return {**served(run), "changed": run.changed}
+    return {**served(run), **run.outcome()}
 
 
 def _say_what_stays(loan: str, keep: bool) -> None:

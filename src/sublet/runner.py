@@ -15,11 +15,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sublet import paths
+from sublet import inventory_files, paths
 from sublet_node.findings import Finding, Refusal, refusal
 from sublet_node.logs import COLOUR
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# A slip that Ansible can read past must not keep the nodes on loan.
+GIVING_BACK = ("teardown", "renew")
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Run:
     # By node, then by module or action: its latest result.
     results: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     findings: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     changed: bool = False
 
     def of(self, action: str) -> dict[str, Any]:
@@ -34,8 +37,12 @@ class Run:
 
     def checked(self) -> "Run":
         if self.findings:
-            raise Refusal(*self.findings)
+            raise Refusal(*self.findings, warnings=self.warnings)
         return self
+
+    def outcome(self) -> dict[str, Any]:
+        """The JSON keys of any step."""
+        return {"changed": self.changed, "warnings": [each.to_json() for each in self.warnings]}
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,7 @@ def play(
     """
     import ansible_runner  # slow to import
 
+    inventory_files.check(inventory, repeats=names[0] in GIVING_BACK)
     events = _Events(listener)
     *earlier, last = (str(paths.home() / "playbooks" / f"{name}.yml") for name in names)
     with tempfile.TemporaryDirectory(prefix="sublet-") as scratch, _stoppable(events):
@@ -200,11 +208,13 @@ class _Events:
         self.run.results[node][action] = result
         if result.get("changed"):
             self.run.changed = self.playbook_changed = True
+        self._warned(node, result)
         if action == "debug" and (said := result.get("msg")):
             for line in said if isinstance(said, list) else [said]:
                 self.listener.note(f"{node}: {line}")
 
     def _failed(self, node: str, task: str, result: dict[str, Any]) -> None:
+        self._warned(node, result)
         for failure in [each for each in result.get("results", []) if each.get("failed")] or [result]:
             said = str(failure.get("stderr") or failure.get("msg") or "its output is hidden").strip()[-1500:]
             if failure.get("rc") and failure.get("stdout"):  # a script run through a terminal has no stderr
@@ -212,6 +222,12 @@ class _Events:
             unforeseen = Finding("task-failed", f"{task}: {said}", "Remove the cause and run this command again.")
             for finding in failure.get("findings") or [unforeseen.to_json()]:
                 self._add(Finding.from_json(finding, node))
+
+    def _warned(self, node: str, result: dict[str, Any]) -> None:
+        for warning in (Finding.from_json(each, node) for each in result.get("cautions", [])):
+            if warning not in self.run.warnings:
+                self.run.warnings.append(warning)
+                self.listener.note(f"Warning: {warning}".replace("\n", "\n      "))
 
     def _add(self, finding: Finding) -> None:
         if finding not in self.run.findings:

@@ -36,7 +36,7 @@ def summarise(run: runner.Run) -> dict[str, Any]:
         "trial": loans[0]["trial"] if loans else None,
         "head": head,
         "endpoint": endpoint and {key: endpoint[key] for key in ("host", "port", "model")},
-        "server": {key: server.get(key) for key in ("state", "answer", "problem")},
+        "server": {key: server.get(key) for key in ("state", "answer", "problem", "cause")},
         "nodes": nodes,
         "findings": [finding.to_json() for finding in run.findings],
     }
@@ -52,6 +52,8 @@ def describe(status: dict[str, Any]) -> list[str]:
         lines.append(endpoint_line(status))
     if status["server"]["problem"] or status["server"]["state"] == "starting":
         lines.append(f"Server: {status['server']['problem'] or 'starting'}")
+    if cause := status["server"].get("cause"):
+        lines.append(f"  On {cause['node'] or status['head']}. {cause['fix']} See {cause['runbook']}")
     for name, node in status["nodes"].items():
         if held := node["loan"]:
             fuse = " unless bringup renews it" if held["fuse"] else ""

@@ -8,7 +8,6 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from packaging.requirements import Requirement
 from pydantic import (
     AfterValidator,
@@ -18,19 +17,21 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    StrictInt,
     ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from sublet import engine, lease, paths
+from sublet import engine, lease, paths, yaml_file
 from sublet_node.durations import seconds
 from sublet_node.findings import WAIVABLE, Finding, Refusal, refusal
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 ON_NODE = re.compile(r"(\w[\w.-]*):(/(?!/).*)", re.DOTALL)
 _NUMERIC_FLAGS = (*engine.GPU_COUNT_FLAGS, "port", "gpu-memory-utilization")
+_TEXT_KEYS = ("runtime.python", "runtime.ray", "runtime.vllm", "model.revision", "known_answer.expect")
 
 
 def _release(value: Any) -> Any:
@@ -91,6 +92,8 @@ def _flags(value: Any) -> Any:
             raise ValueError(f"{name} would show in the process list; {engine.SECRET_FLAGS[name]}")
         if name in _NUMERIC_FLAGS and isinstance(setting, str) and re.fullmatch(r"[0-9]+|[0-9]*\.[0-9]+", setting):
             setting = float(setting) if "." in setting else int(setting)
+        if name == engine.OFFLOAD_FLAG and (size := re.fullmatch(r"(?i)(\d+(\.\d+)?) ?G(i?B)?", str(setting))):
+            setting = float(size[1]) if size[2] else int(size[1])  # vLLM's gb are GiB.
         flags[name] = setting
     return flags
 
@@ -126,6 +129,7 @@ Duration = Annotated[str, BeforeValidator(_duration)]
 Text = Annotated[str, Field(min_length=1)]
 Patterns = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Location = Annotated[Path, AfterValidator(_beside_trial)]
+Split = Annotated[list[Annotated[StrictInt, Field(ge=1)]], Field(min_length=1)]
 Flags = Annotated[dict[str, JsonValue], BeforeValidator(_flags), AfterValidator(_flags_we_rely_on)]
 
 
@@ -135,12 +139,18 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+        if not isinstance(data, dict):
+            return data
+        known = {}
+        for key, value in data.items():
+            if (name := str(key).replace("-", "_")) not in cls.model_fields:
+                close = difflib.get_close_matches(name, cls.model_fields, n=1)
                 hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key {key!r}; {hint}")
-        return data
+            if name in known:
+                raise ValueError(f"{name} is given twice")
+            known[name] = value
+        return known
 
 
 class Model(Section):
@@ -209,6 +219,7 @@ class KnownAnswer(Section):
 
 class Smoke(Section):
     serve: Flags = {}
+    layer_split: Split | None = None
 
 
 class Trial(Section):
@@ -217,6 +228,8 @@ class Trial(Section):
     runtime: Runtime
     patches: list[str] = []
     serve: Flags = {}
+    layer_split: Split | None = None
+    moe_configs: Location | None = None
     smoke: Smoke | None = None
     known_answer: KnownAnswer = KnownAnswer()
     object_store: Annotated[ByteSize, Field(ge=80 << 20)] = ByteSize(4 << 30)
@@ -231,7 +244,9 @@ class Trial(Section):
         known = engine.PATCHES if info.field_name == "patches" else WAIVABLE
         for name in names:
             if name not in known:
-                raise ValueError(f"{name!r} is not one of {', '.join(known)}")
+                close = difflib.get_close_matches(name, known, n=1)
+                hint = f"; did you mean {close[0]}?" if close else ""
+                raise ValueError(f"{name!r} is not one of {', '.join(known)}{hint}")
         return list(dict.fromkeys(names))
 
     @model_validator(mode="after")
@@ -242,7 +257,18 @@ class Trial(Section):
                     raise ValueError(f"serve.{name} is {flags[name]!r} but model gives {ours!r}; remove it")
             if not _is_loopback(str(flags.get("host", "localhost"))) and not self.api_key_file:
                 raise ValueError("serve.host is beyond loopback, so api_key_file is required")
+        for smoke in (False, True):
+            stages = self.flags(smoke).get("pipeline-parallel-size", 1)
+            if (split := self.split(smoke)) and len(split) != stages:
+                raise ValueError(f"{'smoke.' * smoke}layer_split needs a number of layers for each of {stages} stages")
         return self
+
+    def split(self, smoke: bool = False) -> list[int] | None:
+        """The smoke run takes the full run's only if it has as many stages."""
+        if not (smoke and self.smoke):
+            return self.layer_split
+        alike = len(self.layer_split or []) == self.flags(smoke).get("pipeline-parallel-size", 1)
+        return self.smoke.layer_split or (self.layer_split if alike else None)
 
     def flags(self, smoke: bool = False) -> dict[str, Any]:
         """The trial's flags over our defaults; for the smoke run, its own over those."""
@@ -251,18 +277,6 @@ class Trial(Section):
         if smoke and self.smoke:
             flags.update(self.smoke.serve)
         return {key: value for key, value in flags.items() if key not in ("model", "revision")}
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """Plain YAML keeps the last of two equal keys and says nothing."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def find(name_or_path: str) -> Path:
@@ -280,12 +294,12 @@ def find(name_or_path: str) -> Path:
 def load(path: Path) -> Trial:
     fix = f"Correct {path}; docs/trial-file.md lists the keys."
     try:
-        data = yaml.load(path.read_bytes(), _StrictLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise refusal("bad-trial", f"{path.name}, line {line}: {error.problem}", fix) from error
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise refusal("bad-trial", f"{path.name} cannot be read: {error}", fix) from error
+        root = yaml_file.parse(path)
+        for keys in _TEXT_KEYS:
+            yaml_file.keep_as_text(root, *keys.split("."))
+        data = yaml_file.build(root)
+    except yaml_file.Unusable as error:
+        raise refusal("bad-trial", f"{path.name}{error}", fix) from error
     if not isinstance(data, dict):
         raise refusal("bad-trial", f"{path.name} must hold keys such as model and runtime", fix)
     try:

@@ -102,9 +102,10 @@ class Rig:
         shared = yaml.safe_load((self.inventory / "group_vars/all.yml").read_text())
         shared |= {"lab_state": str(lab.state()), "sublet_notify": f'echo "$SUBLET_EVENT" >> {TOLD}', **variables}
         if names[0] == "node-b":
-            shared["sublet_waive"] = ["port-in-use"]  # Its resident has the server's port until it is paused.
+            shared["sublet_waive"] += ["port-in-use"]  # Its resident has the server's port until it is paused.
         if not real:
-            shared["sublet_env"] = {"PYTHONPATH": "/opt/stand-in"}
+            shared["sublet_env"] = {"PYTHONPATH": "/opt/stand-in"} | variables.get("sublet_env", {})
+            shared["sublet_waive"] += ["placement-failed", "fabric-collective", "fabric-slow"]  # It has no actors.
         (self.inventory / "group_vars/all.yml").write_text(yaml.safe_dump(shared))
         for name, declared in (residents or {}).items():
             file = self.inventory / f"host_vars/{name}.yml"

@@ -1,28 +1,23 @@
 """The runbooks, playbooks, tasks and docs say the same things."""
 
 import re
+import runpy
 import shlex
 
 import pytest
 import yaml
 from cli import ROOT
-from invoke import Collection
 
 from sublet import engine, trial
 from sublet.steps import STEPS
-from sublet.tasks import checkpoint as checkpoint_tasks
-from sublet.tasks import experts as experts_tasks
-from sublet.tasks import lab as lab_tasks
-from sublet.tasks import trial as trial_tasks
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/**/*.md")])
-TASKS = Collection(
-    trial=trial_tasks.collection,
-    checkpoint=checkpoint_tasks.collection,
-    experts=experts_tasks.collection,
-    lab=lab_tasks.collection,
-)
-SOURCES = [file for pattern in ("src/**/*.py", "plugins/**/*.py", "roles/**/*.yml") for file in ROOT.glob(pattern)]
+TASKS = runpy.run_path(str(ROOT / "tasks.py"))["namespace"]
+SOURCES = [
+    file
+    for pattern in ("src/**/*.py", "plugins/**/*.py", "roles/**/*.yml", "roles/**/*.py")
+    for file in ROOT.glob(pattern)
+]
 
 
 def test_the_runbook_the_playbook_and_the_task_have_the_same_steps():
@@ -49,7 +44,7 @@ def test_every_finding_has_a_page_and_every_page_a_finding():
 
 
 def test_every_task_and_flag_that_is_mentioned_exists():
-    mentions = re.compile(r"invoke ((?:trial|checkpoint|experts|lab)\.\w+)((?: +[\w/.\"-]+)*)")
+    mentions = re.compile(r"invoke ((?:trial|checkpoint|experts|site|lab)\.\w+)((?: +[\w/.\"-]+)*)")
     for file in PAGES + SOURCES:
         for name, words in mentions.findall(file.read_text()):
             flags = {argument.names[0].replace("_", "-") for argument in TASKS[name].get_arguments()}

@@ -55,15 +55,15 @@ def networks() -> Iterator[dict[str, Any]]:
 
 def environments(prefixes: Iterable[str]) -> list[dict[str, Any]]:
     """Those with Ray or vLLM, and their releases as the folders' names give them."""
-    found = []
-    for prefix in sorted(set(map(os.path.realpath, prefixes))):
-        if os.path.exists(f"{prefix}/bin/python"):
-            records = glob.glob(f"{glob.escape(prefix)}/lib/python3*/site-packages/*-*.dist-info")
-            installed = dict(Path(each).stem.split("-", 1) for each in records)
-            if installed.keys() & {"ray", "vllm"}:
-                versions = {name: installed[name] for name in _PACKAGES if name in installed}
-                found.append({"path": prefix, "versions": {"python": _python_release(prefix), **versions}})
-    return found
+    runnable = (each for each in sorted(set(map(os.path.realpath, prefixes))) if os.path.exists(f"{each}/bin/python"))
+    found = {prefix: releases(prefix) for prefix in runnable}
+    return [{"path": prefix, "versions": each} for prefix, each in found.items() if each.keys() & {"ray", "vllm"}]
+
+
+def releases(prefix: str) -> dict[str, str]:
+    records = glob.glob(f"{glob.escape(prefix)}/lib/python3*/site-packages/*-*.dist-info")
+    installed = dict(Path(each).stem.split("-", 1) for each in records)
+    return {"python": _python_release(prefix), **{name: installed[name] for name in _PACKAGES if name in installed}}
 
 
 def _python_release(prefix: str) -> str:

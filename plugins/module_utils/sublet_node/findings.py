@@ -2,11 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 BAD_INPUT = frozenset({"bad-trial", "bad-inventory", "bad-argument", "bad-flags"})
-WAIVABLE = ("gpu-missing", "port-in-use", "ram-short", "serving-user")
+# All that is found in advance, except what no trial could get past, or what guards a resident.
+WAIVABLE = (
+    "bad-shape",
+    "clock-skew",
+    "compiler-missing",
+    "disk-space",
+    "driver-old",
+    "fabric-collective",
+    "fabric-mtu",
+    "fabric-route",
+    "fabric-slow",
+    "fabric-unreachable",
+    "gpu-busy",
+    "gpu-missing",
+    "gpu-short",
+    "moe-untuned",
+    "offload-missing",
+    "owners-ray",
+    "pcie-narrow",
+    "placement-failed",
+    "plan-doubt",
+    "port-in-use",
+    "ram-short",
+    "rehearsal-failed",
+    "resident-unhealthy",
+    "serving-user",
+    "shm-unusable",
+    "unsupported-node",
+    "version-mismatch",
+)
 RESIDUE = "residue"
 
 
@@ -36,13 +66,17 @@ class Finding:
 class Refusal(Exception):
     """Stops a step, with every finding that stands in its way."""
 
-    def __init__(self, *findings: Finding) -> None:
+    def __init__(self, *findings: Finding, warnings: Sequence[Finding] = ()) -> None:
         super().__init__("\n".join(map(str, findings)))
-        self.findings = list(findings)
+        self.findings, self.warnings = list(findings), list(warnings)
+
+    def to_json(self, warnings_as: str = "warnings") -> dict[str, Any]:
+        warnings = {warnings_as: [each.to_json() for each in self.warnings]} if self.warnings else {}
+        return {"findings": [each.to_json() for each in self.findings], **warnings}
 
     def result(self) -> dict[str, Any]:
         """As a failed Ansible task."""
-        return {"failed": True, "msg": str(self), "findings": [each.to_json() for each in self.findings]}
+        return {"failed": True, "msg": str(self), **self.to_json("cautions")}
 
 
 def refusal(id: str, message: str, fix: str, node: str = "") -> Refusal:

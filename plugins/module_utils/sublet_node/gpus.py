@@ -48,6 +48,23 @@ def links() -> dict[int, dict[str, int | None]]:
     }
 
 
+def details() -> dict[int, dict[str, Any]]:
+    """The driver, the major compute capability, and the PCI address as sysfs spells it. Each may be None."""
+    try:
+        rows = _query("query-gpu", ("index", "driver_version", "pci.bus_id", "compute_cap"))
+    except OSError:  # Drivers before 510 have no such field.
+        rows = [[*row, ""] for row in _query("query-gpu", ("index", "driver_version", "pci.bus_id"))]
+    return {
+        int(index): {
+            "driver": driver if re.fullmatch(r"\d+(\.\d+)*", driver) else None,
+            "bus": re.sub(r"^0{4}(?=\w{4}:)", "", bus.lower()) if ":" in bus else None,
+            "capability": _number(capability.partition(".")[0]),
+        }
+        for index, driver, bus, capability in rows
+        if index.isdecimal()
+    }
+
+
 def processes() -> list[dict[str, Any]]:
     indices = {gpu["uuid"]: index for index, gpu in listing().items()}
     rows = _query("query-compute-apps", ("gpu_uuid", "pid", "used_gpu_memory", "process_name"))

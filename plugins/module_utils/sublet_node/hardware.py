@@ -19,7 +19,7 @@ def measure(interface: str, declared: Sequence[residents.Resident]) -> dict[str,
     def ram_of(wanted: set[Owner]) -> int:
         return sum(owners.private_ram(pid) for pid, owner in processes.items() if owner in wanted)
 
-    total, theirs = system.total_ram(), ram_of({owner for each in declared for owner in _owners(each)})
+    total, theirs = system.total_ram(), ram_of({owner for each in declared for owner in owners_of(each)})
     ours = ram_of({Owner("unit", layout.RAY_UNIT), Owner("unit", layout.SERVER_UNIT)})
     return {
         **gpus_and_links(),
@@ -46,7 +46,7 @@ def link_speed(interface: str) -> int | None:
     return None
 
 
-def _owners(resident: residents.Resident) -> list[Owner]:
+def owners_of(resident: residents.Resident) -> list[Owner]:
     """A resident with stop and start commands has no known cgroup, so its RAM counts as staying in use."""
     kind, user = residents.kind_of(resident), resident.get("user") or None
     if kind == "unit":

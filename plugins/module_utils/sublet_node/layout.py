@@ -15,6 +15,7 @@ ENVIRONMENT = f"{RUN}/env.sh"
 MODEL = f"{RUN}/model"
 HOOK = f"{RUN}/hook"
 ENGINE_CONFIG = f"{RUN}/engine"
+MOE_CONFIGS = f"{RUN}/moe-configs"
 ENDPOINT = f"{RUN}/endpoint.json"
 API_KEY = f"{RUN}/api-key"
 RAY_TOKEN = f"{RUN}/ray-token"
@@ -26,6 +27,7 @@ LEDGER_COPY = "/run/sublet-ledger.json"
 TRANSFER = "/run/sublet-transfer"
 # From sublet_ray_port: one that Ray leaves free, within the range that a firewall must open anyway.
 TRANSFER_PORT_OFFSET = 10
+IPERF_PORT_OFFSET = 11
 
 # Units and drop-ins under /run are gone after a reboot. The timer is under /etc, since it must then end the loan.
 VOLATILE_UNITS = "/run/systemd"

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .findings import Refusal
+from .findings import Finding, Refusal
 
 
 def serve(module: Any, job: Callable[..., dict[str, Any]]) -> None:
@@ -16,4 +16,6 @@ def serve(module: Any, job: Callable[..., dict[str, Any]]) -> None:
         result = job(dry_run=module.check_mode, **module.params)
     except Refusal as refusal:
         module.fail_json(**refusal.result())
+    for caution in result.get("cautions", []):  # Findings that stop nothing; `warnings` is Ansible's own key.
+        module.warn(str(Finding.from_json(caution)))
     module.exit_json(**{"changed": False, **result})

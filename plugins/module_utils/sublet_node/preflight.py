@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import platform
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from . import gpus, layout, quiet, shm, system
+from . import discovery, equipment, gpus, hardware, layout, neighbours, quiet, shm, system
 from .findings import Finding
+from .owners import Owner
 
 Settings = dict[str, Any]
 Ports = dict[str, list[list[int]]]  # for each use, ranges as [first, last]
@@ -18,13 +22,57 @@ OLDEST_GLIBC = (2, 35)
 FIRST_LOGIN_UID = 1000
 
 
-def inspect(host: Settings, ports: Ports, object_store: int) -> tuple[list[Finding], list[str]]:
-    """Findings, which stop the trial, and notes, which do not."""
-    findings = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(ports)]
-    findings += shm.ram_findings(object_store, system.is_running(layout.RAY_UNIT))
-    plan = quiet.plan(host["residents"])
-    unwell = [each for each in plan.health if each["state"] == "unhealthy"]
-    return findings + plan.findings, [f"{each['name']} is unhealthy already: {each['problem']}" for each in unwell]
+def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
+    """`obstacles` stop the trial and `doubts` do not. The rest is for the controller's checks."""
+    began, plan = time.time(), quiet.plan(host["residents"])
+    obstacles = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(wanted["ports"]), *plan.findings]
+    obstacles += _memory(host, wanted["object_store"])
+    doubts = [*_versions(host, wanted["versions"]), *neighbours.other_rays(host["residents"])]
+    doubts += equipment.narrow_links(host)
+    for each in plan.health:
+        if each["state"] == "unhealthy":
+            fix = "Tell its owner. It is started again after the loan, and its state is not held against the trial."
+            doubts.append(Finding("resident-unhealthy", f"{each['name']} is unhealthy already: {each['problem']}", fix))
+    if host["gpus"] and not any(each.id == "gpu-missing" for each in obstacles):
+        obstacles += equipment.findings(host, wanted)
+        stopped = [Owner("unit", each["name"], each.get("user")) for each in plan.entries if each["kind"] == "unit"]
+        for finding, is_sure in neighbours.on_gpus(host, wanted["gpu_share"], stopped):
+            (obstacles if is_sure and wanted["borrowing"] else doubts).append(finding)
+    return {
+        "obstacles": [each.to_json() for each in obstacles],
+        "doubts": [each.to_json() for each in doubts],
+        "hardware": hardware.measure(host["fabric_interface"], host["residents"]) if host["gpus"] else {},
+        "networks": list(discovery.networks()),
+        "free": system.space(host["store"])[1],
+        "has_weights": bool(glob.glob(f"{host['store']}/checkpoints/*.json")),
+        "began": began,
+        "ended": time.time(),
+    }
+
+
+def _versions(host: Settings, wanted: dict[str, str]) -> Iterator[Finding]:
+    """By the names of its files. The runtime step runs it."""
+    if host["environment"] and wanted:
+        found = discovery.releases(host["environment"])
+        if odd := [name for name in wanted if found.get(name, "unknown") not in ("unknown", wanted[name])]:
+            listed = ", ".join(f"{name} {found[name]} and not {wanted[name]}" for name in odd)
+            fix = "Nothing: the runtime step builds a matching one in the store. Or change runtime in the trial."
+            yield Finding("version-mismatch", f"{host['environment']} has {listed}", fix)
+
+
+def _memory(host: Settings, object_store: int) -> Iterator[Finding]:
+    """Ray starts beside the residents, and its monitor counts their memory too."""
+    is_live = system.is_running(layout.RAY_UNIT)
+    yield from (short := shm.ram_findings(object_store, is_live))
+    size, free = system.space(shm.PATH)
+    if shm.wanted_size(object_store, size, free, is_live) != size and not shm.can_grow():
+        message = f"{shm.PATH} has {system.amount(free)} free, and is not a tmpfs that could be grown"
+        yield Finding("shm-unusable", message, "Have a tmpfs mounted there.")
+    with suppress(ValueError):
+        used, limit = 1 - system.available_ram() / system.total_ram(), shm.ray_threshold(host["env"])
+        if used > limit and not short:
+            message = f"{used:.0%} of the host's RAM is in use, and Ray kills its workers above {limit:.0%}"
+            yield Finding("ram-short", message, "Have memory freed, or raise RAY_memory_usage_threshold in sublet_env.")
 
 
 def _system() -> Iterator[Finding]:
@@ -69,6 +117,9 @@ def _user(host: Settings) -> Iterator[Finding]:
     if system.run(["test", "-x", folder], **system.as_user(host["user"])).returncode:
         fix = "Set sublet_store to a folder whose parents every user may enter."
         yield Finding("serving-user", f"{host['user']} cannot enter {folder}", fix)
+    if os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
+        message = f"{folder} is mounted noexec, so neither an environment nor a compiled kernel could run there"
+        yield Finding("serving-user", message, "Set sublet_store to another filesystem.")
 
 
 def _ports(ports: Ports) -> Iterator[Finding]:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
 from typing import Any
 
-from . import client, files, layout, logs, system
+from . import client, diagnosis, files, layout, logs, system
 from .findings import Refusal, refusal
 
 # The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
@@ -47,24 +46,17 @@ def _is_listening(served: dict[str, Any]) -> bool:
     return True
 
 
-def diagnose(lines: Sequence[str], causes: Sequence[dict[str, str]]) -> Refusal:
-    for cause in causes:
-        if said := [line for line in lines if cause["line"] in line]:
-            return refusal(cause["id"], f"The server died: {logs.cause(said)}", cause["fix"])
-    return refusal("server-failed", f"The server died: {logs.cause(lines)}", "Read invoke trial.logs.")
-
-
 def _raise_if_dead(served: dict[str, Any]) -> list[str]:
     running, lines = system.is_running(layout.SERVER_UNIT), logs.since_start(served["log"])
     if not running or any(fatal in line for line in lines for fatal in served["fatal_lines"]):
         if running:
             time.sleep(1)  # The cause follows the line that announces the failure.
-        raise diagnose(logs.since_start(served["log"]), served["known_causes"])
+        raise Refusal(diagnosis.of_death(logs.since_start(served["log"]), served))
     return lines
 
 
-def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
-    """The known answer; or, if the server is still loading after `seconds`, the last line of its log."""
+def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
+    """Sends no completion. If the server is still loading after `seconds`, gives the last line of its log."""
     deadline = time.monotonic() + seconds
     while not _is_listening(served):
         lines = _raise_if_dead(served)
@@ -76,15 +68,25 @@ def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]
                 "Read invoke trial.logs; a large model needs a longer start_timeout.",
             )
         if time.monotonic() >= deadline:
-            return {"answer": None, "progress": lines[-1][:200] if lines else "starting"}
+            return {"listening": False, "progress": lines[-1][:200] if lines else "starting"}
         time.sleep(0.5)
+    if missing := diagnosis.of_offload(logs.from_start(served["log"]), served):
+        raise Refusal(missing)
+    return {"listening": True, "progress": "listening"}
+
+
+def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
+    """The known answer, or else the server's progress."""
+    if not (heard := listen(served, seconds, limit))["listening"]:
+        return {"answer": None, "progress": heard["progress"]}
     try:
-        time_left = limit - system.seconds_active(layout.SERVER_UNIT)
-        return {"answer": known_answer(served, max(ANSWER_SECONDS, time_left)), "health": f"{_url(served)}/health"}
+        answer = known_answer(served, max(ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
     except OSError as error:
         _raise_if_dead(served)
         message = f"The server listens but does not answer: {error}"
         raise refusal("server-failed", message, "Read invoke trial.logs.") from error
+    notes = [each.to_json() for each in diagnosis.remarks(logs.from_start(served["log"]), served)]
+    return {"answer": answer, "health": f"{_url(served)}/health", **({"cautions": notes} if notes else {})}
 
 
 def state() -> dict[str, Any]:
@@ -98,6 +100,7 @@ def state() -> dict[str, Any]:
             return {"state": "starting"}
         return {"state": "serving", "answer": known_answer(served, timeout=60)}
     except Refusal as failure:
-        return {"state": "failed", "problem": failure.findings[0].message}
+        [finding] = failure.findings
+        return {"state": "failed", "problem": finding.message, "cause": finding.to_json()}
     except OSError as error:
         return {"state": "failed", "problem": str(error)}

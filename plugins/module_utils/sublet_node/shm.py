@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
+from typing import Any
+
 from . import system
 from .findings import Finding
 
@@ -16,6 +20,18 @@ def wanted_size(object_store: int, size: int, free: int, store_is_live: bool) ->
         return size
     mebibytes = -(-(size - free + object_store + 2 * MARGIN) // 2**20)
     return mebibytes * 2**20
+
+
+def can_grow() -> bool:
+    with open("/proc/mounts", errors="replace") as mounts:
+        return [line.split()[2] for line in mounts if line.split()[1] == os.path.realpath(PATH)][-1:] == ["tmpfs"]
+
+
+def ray_threshold(env: Mapping[str, Any]) -> float:
+    """The share of the RAM above which Ray kills workers."""
+    if str(env.get("RAY_memory_monitor_refresh_ms")) == "0":
+        return 1.0
+    return min(1.0, float(env.get("RAY_memory_usage_threshold", 0.95)))
 
 
 def ram_findings(object_store: int, store_is_live: bool) -> list[Finding]:

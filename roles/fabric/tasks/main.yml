@@ -1,11 +1,20 @@
 ---
 # Each node's interfaces are set in its Ray unit, before Ray starts. This step keeps the server from
-# overwriting them with the head's, and proves that workers have them.
+# overwriting them with the head's, and proves that workers have them and can use them.
 - name: Load the host and the trial
   ansible.builtin.import_role:
     name: sublet
   vars:
     __sublet_needs: [lease, ray]
+
+- name: Connect to every other node
+  sublet_reach:
+    address: "{{ sublet_facts.address }}"
+    interface: "{{ sublet_host.fabric_interface }}"
+    members: "{{ sublet_trial.members }}"
+    port: "{{ sublet_trial.ray_ports['node-manager-port'] }}"
+    waive: "{{ sublet_trial.waive }}"
+  when: sublet_trial.members | length > 1
 
 - name: Pin each node's own settings
   when: sublet_host.is_head
@@ -27,6 +36,18 @@
             message: "{{ item.value }}"
             fix: Run invoke trial.ray, which restarts a cluster whose settings have changed.
       loop: "{{ __fabric_workers.found.differences | dict2items }}"
+
+    # A running server holds the GPUs, and is proof enough.
+    - name: Try the placement, run a collective, and time the links
+      sublet_prove:
+        script: prove.py
+        request: "{{ sublet_trial.proofs.fabric | combine({'deadline': fabric_timeout | int}) }}"
+        id: fabric-collective
+      when: sublet_trial.proofs.fabric is not none and not (sublet_trial.server_running or ansible_check_mode)
+
+    - name: Rehearse on the GPUs, if they have room beside the residents
+      ansible.builtin.import_tasks: rehearse.yml
+      when: sublet_trial.proofs.rehearsal is not none and not (sublet_trial.server_running or ansible_check_mode)
 
     - name: Record the engine's settings folder
       sublet_record:

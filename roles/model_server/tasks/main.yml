@@ -14,6 +14,14 @@
 - name: Run the server
   when: model_server_run == 'serve' or (sublet_trial.smoke is not none and not sublet_trial.server_running)
   block:
+    - name: Plan the offload, if it is auto
+      ansible.builtin.import_role:
+        name: sublet
+        tasks_from: size.yml
+      vars:
+        __sublet_run: "{{ model_server_run }}"
+      when: sublet_trial[model_server_run].auto
+
     - name: Light the fuse
       ansible.builtin.import_role:
         name: lease

@@ -52,6 +52,31 @@
         user: "{{ sublet_host.user }}"
       when: not ansible_check_mode
 
+- name: start | Give the GPU nodes the trial's tuned MoE configurations
+  when: sublet_host.gpus | length > 0 and sublet_trial.moe_configs | length > 0
+  block:
+    - name: start | Record their folder
+      sublet_record:
+        step: serve
+        entries:
+          - {kind: path, phase: stop, name: "{{ sublet_host.layout.moe_configs }}"}
+
+    - name: start | Copy them
+      ansible.builtin.copy:
+        src: "{{ item }}"
+        dest: "{{ sublet_host.layout.moe_configs }}/"
+        mode: "0644"
+        directory_mode: "0755"
+      loop: "{{ sublet_trial.moe_configs }}"
+
+- name: start | Rehearse on the GPUs, unless they had room for it earlier
+  ansible.builtin.import_role:
+    name: fabric
+    tasks_from: rehearse.yml
+  vars:
+    __fabric_is_last_chance: true
+  when: sublet_trial.proofs.rehearsal is not none and not ansible_check_mode
+
 - name: start | Start the server on the head
   when: sublet_host.is_head
   block:

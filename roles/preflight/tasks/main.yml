@@ -14,13 +14,14 @@
 - name: Check the node
   sublet_preflight:
     host: "{{ sublet_host | combine({'notify': none}) }}"  # A module's arguments go to the node's journal.
-    ports: "{{ sublet_trial.ports }}"
-    object_store: "{{ sublet_trial.settings.object_store }}"
-    waive: "{{ sublet_trial.waive }}"
-    known: "{{ sublet_trial.problems }}"
+    wanted: "{{ sublet_trial.preflight }}"
   register: __preflight_checked
 
-- name: Say what is worth knowing
-  ansible.builtin.debug:
-    msg: "{{ __preflight_checked.notes }}"
-  when: __preflight_checked.notes | length > 0
+- name: Read the checkpoint's headers
+  sublet_headers:
+    trial: "{{ sublet_trial.file }}"
+    optional: true
+  register: __preflight_read
+
+- name: Compare the nodes, see that the trial fits, and report all at once
+  sublet_verdict:

@@ -70,6 +70,13 @@
     __residents_step: ray
   when: sublet_host.residents | selectattr('ray') | length > 0
 
+- name: start | Measure the RAM that others will go on using
+  sublet_hardware:
+    interface: "{{ sublet_host.fabric_interface }}"
+    residents: "{{ sublet_host.residents }}"
+  register: __ray_cluster_room
+  when: sublet_host.gpus | length > 0 and 'ram-short' not in sublet_trial.waive
+
 # A worker keeps trying to reach the head while that starts.
 - name: start | Start Ray
   ansible.builtin.import_role:
@@ -83,6 +90,7 @@
       script: "{{ __ray_cluster_scripts[1].dest }}"
       log: "{{ __ray_cluster_log }}"
       last_words: "{{ __ray_cluster_own_logs }}"
+      beside: "{{ __ray_cluster_room.hardware | default(none) }}"
 
 - name: start | Confirm the cluster
   ansible.builtin.import_tasks: confirm.yml

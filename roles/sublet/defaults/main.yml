@@ -16,5 +16,6 @@ sublet_environment:
 sublet_env: {}
 sublet_cuda_home: /usr/local/cuda
 sublet_ray_port: 26379
+sublet_hardware: {}
 sublet_waive: []
 sublet_default_trial:

@@ -21,7 +21,7 @@ def from_results(fleet: Fleet, measured: ByNode, read: ByNode) -> Planner:
     # Too few GPUs is the plan's own to explain.
     if wrong := [finding for finding in fleet.shape_findings(trial) if finding.id == "bad-inventory"]:
         raise Refusal(*wrong)
-    hardware = {node: each["hardware"] for node, each in measured.items() if "hardware" in each}
+    hardware = {node: each["hardware"] for node, each in measured.items() if each.get("hardware")}
     return Planner(trial, headers["summary"], machines.of_fleet(fleet, hardware))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from sublet import engine
 from sublet.fleet import Fleet, Node
 from sublet.plan import declared
+from sublet_node import shm
 from sublet_node.findings import Refusal, refusal
 
 # Payload bytes a second on one lane.
@@ -79,10 +80,8 @@ def _machine(node: Node, found: Mapping[str, Any]) -> Machine:
 
 
 def _ram_share(env: Mapping[str, str], node: str) -> float:
-    if env.get("RAY_memory_monitor_refresh_ms") == "0":
-        return 1.0
     try:
-        return min(1.0, float(env.get("RAY_memory_usage_threshold", Machine.ram_share)))
+        return shm.ray_threshold(env)
     except ValueError as error:
         message = f"RAY_memory_usage_threshold is not a number: {error}"
         raise refusal("bad-inventory", message, "Correct sublet_env.", node) from error

@@ -42,7 +42,7 @@ def command(task_name: str | None = None, /, **own_help: str) -> Callable[[Calla
                 body(*args, **options)
             except Refusal as refusal:
                 if options.get("json"):
-                    console.show_json({"findings": [finding.to_json() for finding in refusal.findings]})
+                    console.show_json(refusal.to_json())
                 console.report(refusal.findings)
                 sys.exit(console.exit_status(refusal.findings))
             except KeyboardInterrupt:

@@ -44,7 +44,10 @@ def _run_steps(
     run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
     copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in run.of("sublet_await").items()}
     served = loan.served(run) if "serve" in names else {}
-    _show_served({**served, **({"copied": copied} if "stage" in names else {}), "changed": run.changed}, json)
+    more: dict[str, Any] = {"copied": copied} if "stage" in names else {}
+    if "fabric" in names:
+        more["measured"] = next((e["measured"] for e in run.of("sublet_prove").values() if "measured" in e), {})
+    _show_served({**served, **more, **run.outcome()}, json)
 
 
 def _step_task(name: str) -> Any:

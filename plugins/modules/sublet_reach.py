@@ -1,0 +1,28 @@
+"""Connects to every other node's Ray over the fabric."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.sublet_node import reach
+from ansible.module_utils.sublet_node.findings import Refusal
+from ansible.module_utils.sublet_node.module import serve
+
+
+def job(address: str, interface: str, members: Any, port: int, waive: list[str], dry_run: bool) -> dict[str, Any]:
+    peers = {name: member["address"] for name, member in members.items()}
+    if blocking := [each for each in reach.findings(address, interface, peers, port) if each.id not in waive]:
+        raise Refusal(*blocking)
+    return {}
+
+
+if __name__ == "__main__":
+    arguments = {
+        "address": {"type": "str", "required": True},
+        "interface": {"type": "str", "required": True},
+        "members": {"type": "dict", "required": True},
+        "port": {"type": "int", "required": True},
+        "waive": {"type": "list", "default": []},
+    }
+    serve(AnsibleModule(arguments, supports_check_mode=True), job)

@@ -1,0 +1,5 @@
+---
+fabric_timeout: 60
+fabric_rehearsal_timeout: 180
+fabric_rehearsal_room: 4096
+fabric_rehearsal_device: cuda

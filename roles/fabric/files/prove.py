@@ -1,0 +1,142 @@
+"""Tries the placement, runs a Gloo collective among the GPU nodes, and times the links from the head to them."""
+
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from cluster import Failed, Peer, fail, form_group, gather, members, name_of, placement, report, request
+
+# Many frames long, so that a link that drops large ones shows.
+COLLECTIVE_VALUES = 1 << 20
+
+
+class Node(Peer):
+    def __init__(self, interface: str, needs_torch: bool) -> None:
+        self.interface = Path("/sys/class/net", interface)
+        self.loading = threading.Thread(target=importlib.import_module, args=("torch",) if needs_torch else ("json",))
+        self.loading.start()
+
+    def describe(self) -> dict[str, Any]:
+        """Once torch has loaded, which would slow a transfer."""
+        self.loading.join()
+        speed = 0
+        with suppress(OSError, ValueError):
+            speed = int((self.interface / "speed").read_text())
+        return {"link_mbit": speed if speed > 0 else None, "has_iperf3": bool(shutil.which("iperf3"))}
+
+    def add_up(self, rank: int) -> list[float]:
+        import torch
+
+        values = torch.full((COLLECTIVE_VALUES,), rank + 1.0)
+        torch.distributed.all_reduce(values)
+        return [float(each) for each in values.unique()]
+
+    def fetch(self, wrapped: list[Any]) -> tuple[float, int]:
+        counter = self.interface / "statistics/rx_bytes"
+        before, started = int(counter.read_text()), time.monotonic()
+        ray.wait(wrapped, fetch_local=True)
+        seconds = time.monotonic() - started
+        # Some cards update their counters once a second or two.
+        while (count := int(counter.read_text()) - before) < request["object_bytes"]:
+            if time.monotonic() > started + seconds + 3:
+                break
+            time.sleep(0.1)
+        return seconds, count
+
+    def serve_iperf3(self, address: str) -> None:
+        flags = ["--server", "--one-off", "--forceflush", "--bind", address, "--port", str(request["iperf_port"])]
+        self.iperf3 = subprocess.Popen(["timeout", "15", "iperf3", *flags], stdout=subprocess.PIPE)
+        assert self.iperf3.stdout
+        self.iperf3.stdout.readline()
+
+
+def iperf3(address: str, node: str, actor: Any) -> float | None:
+    peer = members[node]["address"]
+    gather("transfer", "Starting iperf3", [(node, actor.serve_iperf3.remote(peer))])
+    flags = [
+        "--client",
+        peer,
+        "--bind",
+        address,
+        "--port",
+        str(request["iperf_port"]),
+        "--time",
+        "2",
+        "--parallel",
+        "4",
+    ]
+    said = subprocess.run(["timeout", "12", "iperf3", "--json", *flags], capture_output=True, check=False).stdout
+    with suppress(LookupError, ValueError):
+        return float(json.loads(said)["end"]["sum_received"]["bits_per_second"]) / 1e6
+    report["said"].append(f"{node}: iperf3 gave no result")
+    return None
+
+
+def time_links(head: str, actors: dict[str, Any], described: dict[str, Any]) -> None:
+    size = request["object_bytes"]
+    for node, actor in list(actors.items())[1:]:
+        # A new object each time, or a node could get it from another.
+        sent = ray.put(bytes(size))
+        [(seconds, count)] = gather(
+            "transfer", "Fetching an object from the head", [(node, actor.fetch.remote([sent]))]
+        )
+        del sent
+        ends = described[name_of(head)], described[node]
+        report["measured"]["links"][node] = {
+            "link_mbit": min(filter(None, (end["link_mbit"] for end in ends)), default=None),
+            "iperf3_mbit": iperf3(head, node, actor) if all(end["has_iperf3"] for end in ends) else None,
+            "object_mbit": size * 8 / seconds / 1e6,
+            "object_bytes": size,
+            "fabric_bytes": count,
+        }
+
+
+def add_up(actors: dict[str, Any]) -> None:
+    peers = list(actors.items())
+    form_group("collective", "gloo", peers)
+    asked = [(node, actor.add_up.remote(rank)) for rank, (node, actor) in enumerate(peers)]
+    for node, sums in zip(actors, gather("collective", "A Gloo all-reduce", asked)):
+        if sums != [len(peers) * (len(peers) + 1) / 2]:
+            fail("collective", node, f"A Gloo all-reduce gave the wrong sums: {sums[:4]}")
+    report["measured"]["collective"] = list(actors)
+
+
+def main() -> None:
+    head, tests = os.environ["RAY_ADDRESS"].rpartition(":")[0], request["tests"]
+    report["measured"] = {"placement": None, "collective": None, "links": {}}
+    if "placement" in tests:
+        with suppress(Failed), placement(head) as group:
+            addresses = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
+            placed = ray.util.placement_group_table(group)["bundles_to_node_id"]
+            report["measured"]["placement"] = [name_of(addresses[placed[bundle]]) for bundle in sorted(placed)]
+    if not {"collective", "speed"} & set(tests):
+        return
+    actors = {
+        name: ray.remote(Node)
+        .options(num_cpus=0, resources={f"node:{member['address']}": 0.001})
+        .remote(member["interface"], "collective" in tests)
+        for name, member in sorted(members.items(), key=lambda each: each[1]["address"] != head)
+        if member["gpus"]
+    }
+    described = gather(
+        "transfer", "Starting a worker", [(node, each.describe.remote()) for node, each in actors.items()]
+    )
+    if "speed" in tests:
+        with suppress(Failed):
+            time_links(head, actors, dict(zip(actors, described)))
+    if "collective" in tests:
+        add_up(actors)
+
+
+ray.init(logging_level="ERROR", log_to_driver=False)
+with suppress(Failed):
+    main()
+print(json.dumps(report))

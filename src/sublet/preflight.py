@@ -1,0 +1,129 @@
+"""The part of preflight that takes the whole fleet, or the trial, to judge. sublet_node.preflight has the rest."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sublet import checkpoint, engine, engine_log
+from sublet.fleet import Fleet, Node
+from sublet.plan import gather
+from sublet.site import network
+from sublet.trial import Trial
+from sublet_node import durations
+from sublet_node.findings import Finding, Refusal
+from sublet_node.system import amount
+
+ByNode = Mapping[str, Mapping[str, Any]]
+
+MOST_SKEW = 5
+SLOW_MBIT = 10_000
+CAPABILITIES = range(7, 16)
+
+
+def wanted(trial: Trial, node: Node, ports: Any, share: float, prefix: str | None) -> dict[str, Any]:
+    """What the node is to check itself against."""
+    search = [f"{prefix or node.host['environment']}/bin", str(node.host["env"].get("PATH", ""))]
+    return {
+        "ports": ports,
+        "object_store": trial.object_store,
+        "gpu_share": share,
+        "versions": {} if prefix else {name: getattr(trial.runtime, name) for name in ("python", "ray", "vllm")},
+        "cuda": engine.cuda_major(trial.runtime.vllm),
+        "path": search if prefix or node.host["environment"] else search[1:],
+        "nvcc_on": nvcc_on(trial),
+        "nvcc_fix": engine_log.NVCC_FIX,
+        "c_fix": engine_log.C_COMPILER_FIX,
+    }
+
+
+def nvcc_on(trial: Trial) -> list[int]:
+    return [major for major in CAPABILITIES if any(engine.needs_nvcc(trial.flags(s), major) for s in (False, True))]
+
+
+def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple[list[Finding], list[Finding]]:
+    """Findings, which stop the trial, and warnings."""
+    findings, warnings = list(_addresses(fleet)), [*_clocks(checked), *_links(fleet, checked)]
+    headers = next((each for each in read.values() if "summary" in each or "unread" in each), None)
+    # The stage step says what is wrong with a source, and may not need it at all.
+    if headers and "unread" in headers:
+        fix = "Run invoke trial.plan once the weights are staged."
+        warnings.append(Finding("plan-doubt", f"No plan was made: {headers['unread']}", fix))
+    elif headers:
+        findings += _disks(fleet, trial, checked, sum(each["bytes"] for each in headers["summary"]["tensors"].values()))
+        # A plan for some of the nodes would mislead, and too few GPUs have been reported.
+        if not fleet.absent and not any(fleet.shape_findings(trial)):
+            _plan(fleet, checked, read, findings, warnings)
+    return findings, warnings
+
+
+def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], warnings: list[Finding]) -> None:
+    try:
+        runs = gather.from_results(fleet, checked, read).runs()
+    except Refusal as refused:
+        for each in refused.findings:
+            doubt = Finding("plan-doubt", f"No plan was made: {each.message}", each.fix, each.node)
+            findings.append(each) if each.id.startswith("bad-") else warnings.append(doubt)
+        return
+    findings += (finding for run in runs for finding in run.findings)
+    for doubt in dict.fromkeys(warning for run in runs for warning in run.warnings):
+        warnings.append(Finding("plan-doubt", doubt.rstrip("."), "invoke trial.plan shows the figures."))
+
+
+def _disks(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[Finding]:
+    """Only where a whole copy is sure to be needed. The stage step counts exactly."""
+    for node in fleet:
+        records = node.facts["checkpoints"]
+        has_some = checkpoint.key(trial.model) in records or checked[node.name]["has_weights"]
+        if node.host["gpus"] and not (has_some or trial.model.shared or trial.model.node == node.name):
+            if (free := checked[node.name]["free"]) < size + node.host["reserve"]:
+                message = (
+                    f"The weights need {amount(size)}, beside a reserve of {amount(node.host['reserve'])}; "
+                    f"{node.host['store']} has {amount(free)} free"
+                )
+                yield Finding(
+                    "disk-space", message, "Free some space, or set sublet_store to a larger disk.", node.name
+                )
+
+
+def _addresses(fleet: Fleet) -> Iterator[Finding]:
+    for node in fleet:
+        given, address = node.host["env"].get(engine.ADDRESS_VARIABLE), node.facts["address"]
+        if address and given not in (None, address):
+            message = (
+                f"sublet_env sets {engine.ADDRESS_VARIABLE} to {given}, and Ray will know the node as {address}, "
+                "so no worker could be placed"
+            )
+            yield Finding("fabric-mismatch", message, "Remove it. Both come from sublet_fabric_interface.", node.name)
+
+
+def _clocks(checked: ByNode) -> Iterator[Finding]:
+    for name, found in checked.items():
+        if abs(ahead := found["clock_ahead"]) > MOST_SKEW:
+            message = (
+                f"Its clock is {durations.text(abs(ahead))} {'ahead of' if ahead > 0 else 'behind'} this machine's"
+            )
+            fix = "Have both set by NTP before the loan: a correction during it would move the deadline."
+            yield Finding("clock-skew", message, fix, name)
+
+
+def _links(fleet: Fleet, checked: ByNode) -> Iterator[Finding]:
+    networks = {node.name: checked[node.name]["networks"] for node in fleet if node.host["gpus"]}
+    links = {
+        name: link
+        for name, found in networks.items()
+        for link in found
+        if link["interface"] == fleet.nodes[name].host["fabric_interface"]
+    }
+    if len(links) < 2:
+        return
+    largest, fastest = (max(link[key] or 0 for link in links.values()) for key in ("mtu", "mbit"))
+    best = network.fastest_shared(networks) or links
+    for name, link in links.items():
+        if link["mtu"] < largest:
+            message = f"{link['interface']} has an MTU of {link['mtu']}, and another node's has {largest}"
+            yield Finding("fabric-mtu", message, "Give the whole fabric one MTU, its switch included.", name)
+        if link["mbit"] and link["mbit"] < max(fastest, SLOW_MBIT, best[name]["mbit"] or 0):
+            if (best[name]["mbit"] or 0) > link["mbit"]:
+                fix = f"Every GPU node is also on the network of {best[name]['interface']}, which is faster."
+            else:
+                fix = "Check its cable and its port. invoke trial.plan estimates what the link costs."
+            yield Finding("fabric-slow", f"{link['interface']} runs at {link['mbit'] / 1000:g} Gbit/s", fix, name)

@@ -1,0 +1,68 @@
+"""One run of the server, as the model_server role needs it."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sublet import engine, engine_log
+from sublet.fleet import Fleet
+from sublet.trial import Trial
+from sublet_node import files, layout
+from sublet_node.findings import refusal
+
+
+def describe(
+    trial: Trial, fleet: Fleet, smoke: bool, offload_gb: float | None = None, split: Sequence[int] | None = None
+) -> dict[str, Any]:
+    """`endpoint` is kept on the head, so that status, ask and tunnel need no trial file.
+
+    The plan gives the last two for auto. Until then the command offloads nothing, so that vLLM's parser takes it.
+    """
+    asked, auto = trial.flags(smoke), engine.wants_auto_offload(trial.flags(smoke))
+    flags = {**asked, engine.OFFLOAD_FLAG: offload_gb or 0} if auto else asked
+    tuned = {file.name: file.read_text() for file in moe_configs(trial)}
+    decisive = trial.model_dump(mode="json", include={"model", "patches", "object_store"})
+    decisive["model"] = {name: value for name, value in decisive["model"].items() if value}
+    settings = [decisive, trial.runtime.wanted(), asked, bool(trial.api_key_file)]
+    waived = {*trial.waive, *(fleet.head.host["waive"] if fleet.head else [])}
+    needs_evidence = engine.offloads(flags) and "offload-missing" not in waived
+    return {
+        "name": "smoke" if smoke else "serve",
+        "auto": auto,
+        "command": engine.command(flags),
+        "environment": {
+            **engine.driver_environment(trial.patches),
+            **engine.split_environment(split or trial.split(smoke)),
+            **({engine.MOE_CONFIGS_VARIABLE: layout.MOE_CONFIGS} if tuned else {}),
+        },
+        "gpu_share": engine.gpu_share(flags),
+        "endpoint": {
+            **engine.endpoint(flags),
+            "settings": files.fingerprint(settings + [each for each in (trial.split(smoke), tuned) if each]),
+            "has_key": bool(trial.api_key_file),
+            "known_answer": trial.known_answer.model_dump(),
+            "nodes": {node.facts["address"]: node.name for node in fleet},
+            "fatal_lines": engine_log.FATAL_LINES,
+            "known_causes": engine_log.KNOWN_CAUSES,
+            "offload_evidence": engine_log.OFFLOAD_EVIDENCE if needs_evidence else [],
+            "remarks": [each for each in engine_log.REMARKS if each["id"] not in waived],
+        },
+    }
+
+
+def moe_configs(trial: Trial) -> list[Path]:
+    """vLLM finds each by its name, and would meet a damaged one only after the weights had loaded."""
+    if not (given := trial.moe_configs):
+        return []
+    fix = "Name a file that benchmark_moe.py --tune wrote, or a folder of them, and keep their names."
+    found = sorted(given.glob("*.json")) if given.is_dir() else [given]
+    for file in found:
+        try:
+            if not file.name.startswith("E=") or not isinstance(json.loads(file.read_text()), dict):
+                raise ValueError("it is not a JSON object in a file named like E=512,N=1024,device_name=NAME.json")
+        except (OSError, ValueError) as error:
+            raise refusal("bad-trial", f"moe_configs: {file}: {error}", fix) from error
+    if not found:
+        raise refusal("bad-trial", f"moe_configs: {given} holds no JSON file", fix)
+    return found
