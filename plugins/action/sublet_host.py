@@ -66,7 +66,8 @@ def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
     if not isinstance(host["notify"], str | list | None):
         yield f"sublet_notify is a shell line or an argument list, not {host['notify']!r}"
     for name in set(host["waive"]) - set(WAIVABLE):
-        yield f"sublet_waive: {name} cannot be waived; did you mean {difflib.get_close_matches(name, WAIVABLE, 1, 0)[0]}?"
+        [nearest] = difflib.get_close_matches(name, WAIVABLE, 1, 0)
+        yield f"sublet_waive: {name} cannot be waived; did you mean {nearest}?"
     for name, value in host["env"].items():
         if name in SECRETS:
             yield f"sublet_env may not hold {name}: it is written to a script that others can read"

@@ -16,5 +16,5 @@ class ActionModule(ControllerAction):
         planned = planner.run(smoke)
         self.judge(task_vars, planned.findings)
         self.say(planned.decision)
-        offload = planned.sized and planned.sized.settings.offload_gb
+        offload = planned.sized.settings.offload_gb if planned.sized else None
         return {"run": serving.describe(planner.trial, fleet, smoke, offload, planned.layer_split)}

@@ -20,6 +20,7 @@ OFFLOAD_FLAG = "cpu-offload-gb"
 LAYER_SPLIT_VARIABLE = "VLLM_PP_LAYER_PARTITION"
 ADDRESS_VARIABLE = "VLLM_HOST_IP"
 MOE_CONFIGS_VARIABLE = "VLLM_TUNED_CONFIG_FOLDER"
+V2_RUNNER = "VLLM_USE_V2_MODEL_RUNNER"
 UNROUNDED_PINNING = "VLLM_WEIGHT_OFFLOADING_DISABLE_PIN_MEMORY"
 # The only switches that have no --no- form.
 _ONE_WAY_SWITCHES = {"disable-log-stats", "aggregate-engine-logging", "headless", "grpc"}
@@ -83,6 +84,10 @@ def wants_auto_offload(flags: Flags) -> bool:
 def offloads(flags: Flags) -> bool:
     prefetches = flags.get("offload-group-size") and flags.get("offload-backend") != "uva"
     return bool(prefetches) or str(flags.get(OFFLOAD_FLAG) or 0) not in ("0", "0.0")
+
+
+def ignores_offload(vllm: str, variables: Mapping[str, Any]) -> bool:
+    return str(variables.get(V2_RUNNER)) == "1" and Version(vllm).release < (0, 28)
 
 
 def split_environment(layer_split: Sequence[int] | None) -> dict[str, str]:

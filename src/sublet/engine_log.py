@@ -78,6 +78,6 @@ REMARKS = [
     {
         "line": "Using default MoE config",
         "id": "moe-untuned",
-        "fix": "It serves all the same. Make that file with vLLM's benchmark_moe.py --tune, and name it in moe_configs.",
+        "fix": "It serves all the same. Make that file with vLLM's benchmark_moe.py --tune; name it in moe_configs.",
     }
 ]

@@ -57,31 +57,38 @@ def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple
 
 def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], warnings: list[Finding]) -> None:
     try:
-        runs = gather.from_results(fleet, checked, read).runs()
+        planner = gather.from_results(fleet, checked, read)
+        runs = planner.runs()
     except Refusal as refused:
         for each in refused.findings:
             doubt = Finding("plan-doubt", f"No plan was made: {each.message}", each.fix, each.node)
             findings.append(each) if each.id.startswith("bad-") else warnings.append(doubt)
         return
-    findings += (finding for run in runs for finding in run.findings)
-    for doubt in dict.fromkeys(warning for run in runs for warning in run.warnings):
-        warnings.append(Finding("plan-doubt", doubt.rstrip("."), "invoke trial.plan shows the figures."))
+    findings += dict.fromkeys(finding for run in runs for finding in (*run.findings, *run.foregone))
+    if any(engine.offloads(run.flags) for run in runs):
+        findings += _ignored_offload(fleet, planner.trial)
+    for said in dict.fromkeys(warning for run in runs for warning in run.warnings):
+        warnings.append(Finding("plan-doubt", said.rstrip("."), "invoke trial.plan shows the figures."))
+
+
+def _ignored_offload(fleet: Fleet, trial: Trial) -> Iterator[Finding]:
+    for node in fleet:
+        if node.host["gpus"] and engine.ignores_offload(trial.runtime.vllm, node.host["env"]):
+            message = f"sublet_env sets {engine.V2_RUNNER}, and in vLLM {trial.runtime.vllm} that runner never offloads"
+            yield Finding("offload-missing", message, "Remove it, or use vLLM 0.28 or later.", node.name)
 
 
 def _disks(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[Finding]:
     """Only where a whole copy is sure to be needed. The stage step counts exactly."""
     for node in fleet:
-        records = node.facts["checkpoints"]
-        has_some = checkpoint.key(trial.model) in records or checked[node.name]["has_weights"]
-        if node.host["gpus"] and not (has_some or trial.model.shared or trial.model.node == node.name):
-            if (free := checked[node.name]["free"]) < size + node.host["reserve"]:
-                message = (
-                    f"The weights need {amount(size)}, beside a reserve of {amount(node.host['reserve'])}; "
-                    f"{node.host['store']} has {amount(free)} free"
-                )
-                yield Finding(
-                    "disk-space", message, "Free some space, or set sublet_store to a larger disk.", node.name
-                )
+        has_some = checkpoint.key(trial.model) in node.facts["checkpoints"] or checked[node.name]["has_weights"]
+        needs_all = node.host["gpus"] and not (has_some or trial.model.shared or trial.model.node == node.name)
+        if needs_all and (free := checked[node.name]["free"]) < size + node.host["reserve"]:
+            message = (
+                f"The weights need {amount(size)}, beside a reserve of {amount(node.host['reserve'])}; "
+                f"{node.host['store']} has {amount(free)} free"
+            )
+            yield Finding("disk-space", message, "Free some space, or set sublet_store to a larger disk.", node.name)
 
 
 def _addresses(fleet: Fleet) -> Iterator[Finding]:

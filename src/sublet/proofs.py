@@ -35,7 +35,7 @@ _FAILURES = {
 
 def wanted(trial: Trial, fleet: Fleet) -> Json:
     """A test is left out if the trial, or the head, waives all that it could find."""
-    head = fleet.head.host if fleet.head else {"waive": [], "ray_port": 0}
+    head: Json = fleet.head.host if fleet.head else {"waive": [], "ray_port": 0}
     waived = {*trial.waive, *head["waive"]}
     gpus = max(engine.gpus_needed(trial.flags(smoke)) for smoke in (False, True))
     tests = {"placement": "placement-failed", "collective": "fabric-collective", "speed": "fabric-slow"}

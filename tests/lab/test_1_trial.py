@@ -55,6 +55,12 @@ def test_the_heads_interface_did_not_overwrite_node_bs(served, node_b):
     assert "10.78.0.11" in node_b.check_output(f"ss -Htnp state established | grep pid={worker},")
 
 
+def test_the_plan_is_within_two_percent_of_what_the_workers_hold(served):
+    log = invoke("trial.logs", "--lines", 2000).stdout
+    held = [int(size) for _, size in sorted(re.findall(r"rank (\d) holds (\d+) bytes of weights", log))]
+    assert [stage["weights"] for stage in invoke_json("trial.plan")["serve"]["stages"]] == pytest.approx(held, rel=0.02)
+
+
 def test_status_and_ask(served):
     status = invoke_json("trial.status")
     assert (status["state"], status["trial"]) == ("serving", "lab")

@@ -21,7 +21,8 @@ def borrow_and_quiet():
 
 def test_without_the_patch_the_real_assertion_stops_the_server_and_the_loan_is_given_back(tmp_path):
     before = fleet_state()
-    [finding] = invoke_json("trial.bringup", "--trial", lab_trial(tmp_path, patches=[]), expect=1)["findings"]
+    unpatched = lab_trial(tmp_path, patches=[], waive=["offload-assertion", "offload-missing"])
+    [finding] = invoke_json("trial.bringup", "--trial", unpatched, expect=1)["findings"]
     assert (finding["node"], finding["id"]) == ("node-a", "offload-assertion")
     assert "AssertionError: Cannot re-initialize the input batch" in finding["message"]
     assert fleet_state() == before

@@ -53,10 +53,14 @@ def run_serve_script(sandbox, program):
 
     def run(flags, patches=()):
         script = template.render(
-            sublet_trial={"name": "demo", "engine": {"driver_environment": engine.driver_environment(patches)}},
+            sublet_trial={"name": "demo"},
             sublet_host={"user": "sublet", "layout": {"environment": str(sandbox / "env.sh")}},
             __model_server_script="serve.sh",
-            __model_server_run={"endpoint": {"has_key": False}, "command": engine.command(flags)},
+            __model_server_run={
+                "endpoint": {"has_key": False},
+                "command": engine.command(flags),
+                "environment": engine.driver_environment(patches),
+            },
         )
         variables = {"PATH": str(sandbox / "bin"), "HOME": str(sandbox)}
         done = subprocess.run(["sh"], input=script.encode(), env=variables, capture_output=True, check=True)

@@ -61,7 +61,7 @@ def test_the_reference_trial_fits_with_64_and_less_is_recommended():
     assert gib(run.sized.nodes, "pinned") == pytest.approx([128, 64], abs=0.05)
     assert 38.3 < run.sized.least_gb < run.sized.recommended_gb < 64
     assert gib(smoke.sized.stages, "weights") == pytest.approx([185.6, 187.5], abs=0.05)
-    assert run.findings == smoke.findings == run.warnings == []
+    assert run.findings == smoke.findings == run.warnings == run.foregone == []
 
 
 def test_it_picks_three_stages_and_explains_why_not_three_way_tensor_parallelism():
@@ -100,7 +100,7 @@ def test_tensor_parallelism_across_nodes_is_charged_for_and_not_picked():
 def test_a_misspelt_offload_name_offloads_nothing():
     run = reference().run(**{"cpu-offload-params": ["expert"]})
     assert ids(run) == [("a", "gpu-short"), ("a", "gpu-short"), ("b", "gpu-short")]
-    assert "No parameter is named expert," in run.warnings[0]
+    assert "No parameter is named expert," in run.foregone[0].message
     assert "cpu-offload-params: [experts]" in run.findings[0].fix
 
 

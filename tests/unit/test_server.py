@@ -2,9 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
-from stand_ins import ids, refused
+from stand_ins import refused
 
-from sublet import engine
+from sublet import engine_log
 from sublet_node import layout, server, system
 
 ASSERTION = "ERROR AssertionError: Cannot re-initialize the input batch"
@@ -24,27 +24,13 @@ def served(web, systemd, tmp_path, monkeypatch):
         "model": "tiny",
         "has_key": False,
         "known_answer": {"prompt": "The capital of France is", "expect": "Paris"},
-        "fatal_lines": engine.FATAL_LINES,
-        "known_causes": engine.KNOWN_CAUSES,
+        "fatal_lines": engine_log.FATAL_LINES,
+        "known_causes": engine_log.KNOWN_CAUSES,
         "log": str(tmp_path / "log"),
     }
     Path(layout.RUN).mkdir(parents=True)
     Path(layout.ENDPOINT).write_text(json.dumps(endpoint))
     return server.endpoint()
-
-
-@pytest.mark.parametrize(
-    ("lines", "id", "said"),
-    [
-        ([ASSERTION, GENERIC], "offload-assertion", "Cannot re-initialize"),
-        ([GENERIC, "ValueError: Free memory is less than desired GPU memory utilization"], "gpu-busy", "Free memory"),
-        (["KeyError: 'rope'", GENERIC], "server-failed", "KeyError: 'rope'"),
-    ],
-)
-def test_known_cause_gets_its_own_finding(lines, id, said):
-    failure = server.diagnose(lines, engine.KNOWN_CAUSES)
-    assert ids(failure.findings) == [id]
-    assert said in failure.findings[0].message
 
 
 def test_nothing_started():

@@ -23,6 +23,7 @@ WAIVABLE = (
     "gpu-missing",
     "gpu-short",
     "moe-untuned",
+    "offload-assertion",
     "offload-missing",
     "owners-ray",
     "pcie-narrow",

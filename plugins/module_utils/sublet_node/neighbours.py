@@ -37,10 +37,14 @@ def on_gpus(host: dict[str, Any], share: float, stopped: Sequence[Owner]) -> Ite
             if staying:
                 message = f"GPU {index} is also used by {', '.join(_named(*each) for each in staying)}; {spare}"
                 yield Finding("gpu-busy", message, _FIX), held > total * (1 - share)
-            elif None not in (sizes := [listed[index]["free_mib"], *(each["mib"] for each, _ in here)]):
-                if (unlisted := total - sum(sizes)) > total * (1 - share) and not listed[index]["unified"]:
-                    message = f"{unlisted} MiB of GPU {index} belong to no listed process, as with a desktop; {spare}"
-                    yield Finding("gpu-busy", message, "Lower gpu-memory-utilization."), False
+            elif (unlisted := _unlisted(listed[index], [each for each, _ in here])) > total * (1 - share):
+                message = f"{unlisted} MiB of GPU {index} belong to no listed process, as with a desktop; {spare}"
+                yield Finding("gpu-busy", message, "Lower gpu-memory-utilization."), False
+
+
+def _unlisted(gpu: dict[str, Any], processes: Sequence[dict[str, Any]]) -> int:
+    sizes = [gpu["free_mib"], *(each["mib"] for each in processes)]
+    return 0 if None in sizes or gpu["unified"] else int(gpu["total_mib"] - sum(sizes))
 
 
 def _named(process: dict[str, Any], owner: Owner) -> str:

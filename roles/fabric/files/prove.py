@@ -61,18 +61,8 @@ class Node(Peer):
 def iperf3(address: str, node: str, actor: Any) -> float | None:
     peer = members[node]["address"]
     gather("transfer", "Starting iperf3", [(node, actor.serve_iperf3.remote(peer))])
-    flags = [
-        "--client",
-        peer,
-        "--bind",
-        address,
-        "--port",
-        str(request["iperf_port"]),
-        "--time",
-        "2",
-        "--parallel",
-        "4",
-    ]
+    ends = ["--client", peer, "--bind", address, "--port", str(request["iperf_port"])]
+    flags = [*ends, "--time", "2", "--parallel", "4"]
     said = subprocess.run(["timeout", "12", "iperf3", "--json", *flags], capture_output=True, check=False).stdout
     with suppress(LookupError, ValueError):
         return float(json.loads(said)["end"]["sum_received"]["bits_per_second"]) / 1e6

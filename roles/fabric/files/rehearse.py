@@ -1,4 +1,4 @@
-"""On the trial's GPUs, inside the Ray units: compiles and runs a small kernel, and passes a tensor between every pair."""
+"""On the trial's GPUs, inside the Ray units: compiles and runs a kernel, and passes a tensor between every pair."""
 
 import itertools
 import json

@@ -24,6 +24,7 @@ class Run:
     findings: list[Finding]
     warnings: list[str] = field(default_factory=list)
     rough: list[str] = field(default_factory=list)
+    foregone: list[Finding] = field(default_factory=list)
 
     @property
     def flags(self) -> dict[str, Any]:
@@ -62,8 +63,8 @@ class Planner:
             return Run(name, flags, settings, None, [Finding("bad-shape", message, self._advice(smoke))])
         sized = sizing.size(model, settings, self.machines, self.trial.object_store)
         findings = [] if sized.fits else list(verdict.findings(sized, name, self._advice(smoke)))
-        notes = verdict.warnings(sized, self.trial), verdict.rough(sized, self.trial, self.machines)
-        return Run(name, flags, settings, sized, findings, *map(list, notes))
+        warnings, rough = list(verdict.warnings(sized)), list(verdict.rough(sized, self.trial, self.machines))
+        return Run(name, flags, settings, sized, findings, warnings, rough, list(verdict.foregone(sized, self.trial)))
 
     @cached_property
     def shapes(self) -> dict[tuple[int, int], Sizing | str]:

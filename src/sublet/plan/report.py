@@ -46,7 +46,7 @@ def _run(run: Run, link_mbit: float | None) -> dict[str, Any]:
         "stages": list(map(_stage, sized.stages)),
         "nodes": {node.machine.name: _node(node) for node in sized.nodes},
         "estimates": _estimates(traffic.of(sized), link_mbit),
-        "warnings": run.warnings,
+        "warnings": [*(f"{each.message}. {each.fix}" for each in run.foregone), *run.warnings],
         "rough": run.rough,
     }
 

@@ -57,18 +57,33 @@ def _ram_advice(node: Ram) -> str:
     return ""
 
 
-def warnings(sized: Sizing, trial: Trial) -> Iterator[str]:
+def foregone(sized: Sizing, trial: Trial) -> Iterator[Finding]:
+    """What may well fit, and would fail once the weights had loaded."""
     settings, model = sized.settings, sized.model
-    if offloading := settings.offload_gb or settings.prefetch:
-        for name in settings.offload_names:
-            if not any(offload.matches(parameter.name, (name,)) for layer in model.layers for parameter in layer):
-                yield f"No parameter is named {name}, so vLLM offloads nothing for that name, and does not say so."
-    if offloading and any(gpu.unified for stage in sized.stages for gpu in stage.gpus):
-        yield "Offloading frees nothing in unified memory."
+    if settings.offload_names and _unmatched_names(sized) == list(settings.offload_names):
+        message = f"No parameter is named {' or '.join(settings.offload_names)}, so vLLM would offload nothing"
+        yield Finding("offload-missing", message, "Give a whole segment of a parameter's name, such as experts.")
     kinds = {memory.kind(model, index) for index in range(len(model.layers))} - {"none"}
-    asserts = trial.runtime.vllm.startswith(("0.17.", "0.18.", "0.19."))
-    if settings.offload_gb and len(kinds) > 1 and asserts and "offload-hybrid-kv" not in trial.patches:
-        yield f"vLLM {trial.runtime.vllm} refuses to offload a hybrid model. Add offload-hybrid-kv to patches."
+    is_hybrid = len(kinds) > 1 and not trial.serve.get("disable-hybrid-kv-cache-manager")
+    asserts = trial.runtime.vllm.startswith(("0.17.", "0.18.", "0.19.")) and "offload-hybrid-kv" not in trial.patches
+    if settings.offload_gb and is_hybrid and asserts:
+        message = f"vLLM {trial.runtime.vllm} refuses to offload a model with a hybrid KV cache"
+        yield Finding("offload-assertion", message, "Add offload-hybrid-kv to the trial's patches.")
+
+
+def _unmatched_names(sized: Sizing) -> list[str]:
+    names = sized.settings.offload_names if sized.settings.offload_gb or sized.settings.prefetch else ()
+    parameters = [parameter.name for layer in sized.model.layers for parameter in layer]
+    return [name for name in names if not any(offload.matches(each, (name,)) for each in parameters)]
+
+
+def warnings(sized: Sizing) -> Iterator[str]:
+    settings = sized.settings
+    if (unmatched := _unmatched_names(sized)) != list(settings.offload_names):
+        for name in unmatched:
+            yield f"No parameter is named {name}, so vLLM offloads nothing for that name, and does not say so."
+    if (settings.offload_gb or settings.prefetch) and any(gpu.unified for stage in sized.stages for gpu in stage.gpus):
+        yield "Offloading frees nothing in unified memory."
     for number, stage in enumerate(sized.stages):
         if stage.fits and (left := stage.headroom - stage.working) < stage.cache:
             yield f"Stage {number} has room for {amount(left)} of KV cache, so long requests will wait for each other."

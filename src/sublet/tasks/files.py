@@ -30,7 +30,7 @@ def show_command(
         run = gather.from_nodes(session, str(chosen)).run(smoke)
         if run.findings:
             raise Refusal(*run.findings)
-        flags, split = run.flags, run.layer_split
+        flags, split = run.flags, list(run.layer_split or ())
     argv, variables = engine.command(flags), engine.split_environment(split)
     fabric = {node.name: environment.fabric(node.host) for node in fleet}
     line = shlex.join([*map("=".join, variables.items()), *argv])
