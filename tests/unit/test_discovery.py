@@ -17,6 +17,7 @@ USERS = "0::/user.slice/user-0.slice/user@0.service"
         ("0::/system.slice/stt.service", Owner("unit", "stt.service")),
         ("0::/system.slice/system-tts.slice/tts@2.service/workers", Owner("unit", "tts@2.service")),
         ("4:memory:/\n1:name=systemd:/system.slice/stt.service\n0::/", Owner("unit", "stt.service")),
+        ("9:name=systemd:/\n0::/system.slice/stt.service", Owner("unit", "stt.service")),
         (f"{USERS}/app.slice/jupyter.service", Owner("unit", "jupyter.service", "root")),
         (f"0::/system.slice/docker-{ID}.scope", Owner("docker", ID)),
         (f"0::/docker/{ID}", Owner("docker", ID)),

@@ -24,7 +24,7 @@ class Owner(NamedTuple):
 def of_cgroup(listing: str) -> Owner:
     """From the text of /proc/PID/cgroup, in either version of cgroups."""
     paths = dict(line.split(":", 2)[1:] for line in listing.splitlines() if line.count(":") >= 2)
-    path = paths.get("name=systemd") or paths.get("", "")
+    path = max(paths.get("name=systemd", ""), paths.get("", ""), key=len)  # The one that is not in use says "/".
     manager = _USERS_MANAGER.search(path)
     user = system.user_name(int(manager[1])) if manager else None
     if "kubepods" in path:
