@@ -7,7 +7,7 @@ STEPS = {
     "lease": "Take the nodes, record the starting state, arm the timer.",
     "shm": "Grow /dev/shm to fit the object store.",
     "ray": "A Ray cluster on the fabric: a healthy one of ours is kept, a stale one replaced.",
-    "fabric": "Pin each node's NCCL and Gloo settings, and read them back from its workers.",
+    "fabric": "Pin each node's NCCL and Gloo settings, prove the fabric, and rehearse on the GPUs.",
     "patch": "The vLLM patch, where the installed source needs it.",
     "quiet": "Stop the residents and wait for GPU memory.",
     "smoke": "The optional short run; skipped while serving.",

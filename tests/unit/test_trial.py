@@ -7,6 +7,7 @@ from sublet import trial
 MODEL = "model: {source: org/tiny}\n"
 RUNTIME = 'runtime: {python: "3.12.3", ray: "2.52.1", vllm: "0.19.1"}\n'
 BASE = MODEL + RUNTIME
+ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
 
 
 @pytest.fixture
@@ -52,7 +53,17 @@ def test_trial_that_is_not_there_is_refused_with_the_known_ones(name):
         (BASE + "lease: 1h\nlease: 2h\n", "line 4: lease is given twice"),
         (BASE + "serve: {max-model-len: 1, max_model_len: 2}\n", "max-model-len is given twice"),
         (BASE + "serve: {tp: 1, tensor-parallel-size: 2}\n", "tensor-parallel-size is given twice"),
-        (BASE.replace('"3.12.3"', "3.10"), "runtime.python: give the exact release in quotes"),
+        (
+            BASE.replace('"3.12.3"', "3.10"),
+            "runtime.python: give the exact release in quotes, like \"3.12.3\", not '3.10'",
+        ),
+        (BASE + "#" * (1 << 20), "limit of 1 MiB"),
+        (BASE + ALIAS_BOMB, "limit of 50,000 values"),
+        (BASE + "serve: &loop {more: *loop}\n", "*loop, inside its own anchor"),
+        (BASE + "serve: " + "[" * 60 + "]" * 60, "limit of 50 levels"),
+        (BASE + "serve: " + "[" * 5000, "nest"),
+        (BASE + "object-store: 1GiB\nobject_store: 2GiB\n", "object_store is given twice"),
+        (BASE + "serve: {pp: 3}\nlayer_split: [30, 30]\n", "each of 3 stages"),
         (BASE.replace('"3.12.3"', '"3.12"'), "exact release"),
         (MODEL, "runtime: Field required"),
         (BASE + "format: 2\n", "format"),
@@ -107,6 +118,11 @@ def test_pasted_vllm_config_is_spelt_one_way(load):
         "pipeline-parallel-size": 3,
         "hf-overrides.rope_theta": 5,
     }
+
+
+def test_dashes_and_units(load):
+    loaded = load(BASE + "object-store: 2 GiB\nstart-timeout: 1h30m\nserve: {cpu_offload_gb: 64GiB}\n")
+    assert (loaded.object_store, loaded.start_timeout, loaded.flags()["cpu-offload-gb"]) == (2 << 30, "1h30m", 64)
 
 
 def test_smoke_flags_lie_over_the_trials(load):

@@ -59,8 +59,31 @@ def test_mistakes_in_host_variables_are_all_named_with_their_nodes(inventory):
     assert "node-a: sublet_residnets is not a host variable; did you mean sublet_residents?" in done.stderr
     assert "node-b: sublet_gpus lists each GPU's index" in done.stderr
     assert "node-c: sublet_env may not hold HF_TOKEN" in done.stderr
+    assert f"Correct {inventory}/host_vars/node-b.yml" in done.stderr
     assert "hunter2" not in done.stderr
     assert done.stdout == ""
+
+
+def test_a_repeated_host_variable_is_refused_with_its_line(inventory):
+    (inventory / "host_vars/node-b.yml").write_text("sublet_gpus: [0]\nsublet_gpus: [1]\n")
+    done = invoke("trial.command", "--inventory", inventory, expect=2)
+    assert "node-b.yml, line 2: sublet_gpus is given twice" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("hosts", "[head]\ngpu1 sublet_gpus=[0,1,2]\n"),
+        ("hosts.yml", "head:\n  hosts:\n    gpu1: {sublet_gpus: [0, 1, 2]}\n"),
+    ],
+    ids=["ini", "yaml"],
+)
+def test_an_inventory_from_a_windows_editor(tmp_path, name, text):
+    (folder := tmp_path / "été 2026").joinpath("group_vars").mkdir(parents=True)
+    (folder / name).write_text(text, "utf-8-sig", newline="\r\n")
+    (folder / "group_vars/all.yml").write_text("sublet_fabric_interface: eth1\n", "utf-8-sig", newline="\r\n")
+    shown = invoke_json("trial.command", "--inventory", folder / name, "--trial", "lab")
+    assert shown["fabric"]["gpu1"]["GLOO_SOCKET_IFNAME"] == "eth1"
 
 
 def test_inventory_without_a_head_is_refused_once(inventory):
