@@ -279,7 +279,7 @@ def test_a_node_with_a_route_fetches_a_gated_model_once_and_keeps_no_token(yard,
     assert re.search("node-b: 4 files, 3 MiB from the hub", said)
     assert re.search("node-a: 4 files, 3 MiB from node-b", said)
     assert hub.sent < 1 << 20
-    assert int(node_c.check_output(f"cat {ROOM}/sent")) == sum(map(len, contents.values()))
+    eventually(lambda: node_c.check_output(f"cat {ROOM}/sent") == str(sum(map(len, contents.values()))), 10)
     for node in nodes.nodes:
         assert is_whole(node)
         kept = node.run(
