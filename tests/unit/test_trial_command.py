@@ -64,6 +64,12 @@ def test_mistakes_in_host_variables_are_all_named_with_their_nodes(inventory):
     assert done.stdout == ""
 
 
+@pytest.mark.parametrize("task", ["trial.preflight", "trial.bringup"])
+def test_a_mistake_for_one_node_keeps_every_node_untouched(inventory, task):
+    (inventory / "host_vars/node-b.yml").write_text("sublet_gups: [0]\n")
+    assert "did you mean sublet_gpus?" in invoke(task, "--inventory", inventory, "--trial", "lab", expect=2).stderr
+
+
 def test_a_repeated_host_variable_is_refused_with_its_line(inventory):
     (inventory / "host_vars/node-b.yml").write_text("sublet_gpus: [0]\nsublet_gpus: [1]\n")
     done = invoke("trial.command", "--inventory", inventory, expect=2)

@@ -1,4 +1,8 @@
 ---
+- name: Refuse a mistake in the inventory before any node is touched
+  ansible.builtin.import_role: {name: sublet, tasks_from: host.yml}
+  any_errors_fatal: true
+
 - name: Load the host and the trial
   ansible.builtin.import_role:
     name: sublet
