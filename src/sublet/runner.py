@@ -2,6 +2,7 @@
 
 import configparser
 import json
+import locale
 import os
 import shlex
 import signal
@@ -128,6 +129,8 @@ def _environment() -> dict[str, str]:
         "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         "SUBLET_RUNS": str(paths.runs()),
+        # Ansible refuses to start in any other encoding.
+        **({} if locale.getencoding().upper() in ("UTF-8", "UTF8") else {"LC_ALL": "C.UTF-8"}),
     }
 
 

@@ -92,7 +92,7 @@ def _flags(value: Any) -> Any:
             raise ValueError(f"{name} would show in the process list; {engine.SECRET_FLAGS[name]}")
         if name in _NUMERIC_FLAGS and isinstance(setting, str) and re.fullmatch(r"[0-9]+|[0-9]*\.[0-9]+", setting):
             setting = float(setting) if "." in setting else int(setting)
-        if name == engine.OFFLOAD_FLAG and (size := re.fullmatch(r"(?i)(\d+(\.\d+)?) ?G(i?B)?", str(setting))):
+        if name == engine.OFFLOAD_FLAG and (size := re.fullmatch(r"(?i)(\d+(\.\d+)?)( ?G(i?B)?)?", str(setting))):
             setting = float(size[1]) if size[2] else int(size[1])  # vLLM's gb are GiB.
         flags[name] = setting
     return flags

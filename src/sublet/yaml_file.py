@@ -7,6 +7,11 @@ import yaml
 MOST_BYTES = 1 << 20
 MOST_VALUES = 50_000
 MOST_DEPTH = 50
+_STRAYS = {
+    b"\t": "replace the tab with spaces",
+    "\N{NO-BREAK SPACE}".encode(): "replace the no-break space with a plain one",
+    b"```": "remove the Markdown fence",
+}
 
 
 class Unusable(Exception):
@@ -25,7 +30,7 @@ def parse(path: Path, repeats: bool = False) -> yaml.Node | None:
         if root and not repeats:
             _check_keys(root)
     except yaml.MarkedYAMLError as error:
-        raise Unusable(_at_line(error)) from error
+        raise Unusable(_at_line(error) + _stray_character(content, error)) from error
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise Unusable(f" cannot be read: {error}") from error
     return root
@@ -52,6 +57,13 @@ def keep_as_text(root: yaml.Node | None, *keys: str) -> None:
 
 def _at_line(error: yaml.MarkedYAMLError) -> str:
     return f", line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
+
+
+def _stray_character(content: bytes, error: yaml.MarkedYAMLError) -> str:
+    """One that is hard to see, on that line or the one before."""
+    at = error.problem_mark.line if error.problem_mark else 0
+    near = content.splitlines()[max(at - 1, 0) : at + 1]
+    return next((f"; {advice}" for stray, advice in _STRAYS.items() if any(stray in line for line in near)), "")
 
 
 def _check_size(content: bytes) -> None:

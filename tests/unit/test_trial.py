@@ -57,6 +57,8 @@ def test_trial_that_is_not_there_is_refused_with_the_known_ones(name):
             BASE.replace('"3.12.3"', "3.10"),
             "runtime.python: give the exact release in quotes, like \"3.12.3\", not '3.10'",
         ),
+        (BASE + "serve:\n\tpp: 2\n", "replace the tab"),
+        (BASE + "serve:\n  pp:\u00a02\n  tp: 1\n", "no-break space"),
         (BASE + "#" * (1 << 20), "limit of 1 MiB"),
         (BASE + ALIAS_BOMB, "limit of 50,000 values"),
         (BASE + "serve: &loop {more: *loop}\n", "*loop, inside its own anchor"),
@@ -123,6 +125,10 @@ def test_pasted_vllm_config_is_spelt_one_way(load):
 def test_dashes_and_units(load):
     loaded = load(BASE + "object-store: 2 GiB\nstart-timeout: 1h30m\nserve: {cpu_offload_gb: 64GiB}\n")
     assert (loaded.object_store, loaded.start_timeout, loaded.flags()["cpu-offload-gb"]) == (2 << 30, "1h30m", 64)
+
+
+def test_an_offload_in_quotes_is_a_number(load):
+    assert load(BASE + 'serve: {cpu-offload-gb: "64"}\n').flags()["cpu-offload-gb"] == 64
 
 
 def test_smoke_flags_lie_over_the_trials(load):

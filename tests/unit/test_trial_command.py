@@ -36,7 +36,7 @@ def inventory(tmp_path):
 
 
 def test_example_inventory_renders_the_reference_trial():
-    shown = invoke_json("trial.command", "--inventory", "inventory/example", "--trial", "qwen3.5-397b")
+    shown = invoke_json("trial.command", "--inventory", "inventory/example", "--trial", "qwen3.5-397b", LC_ALL="C")
     assert shown["command"][:3] == ["vllm", "serve", "/run/sublet/model"]
     flags = []
     for word in shown["command"][3:]:
