@@ -68,3 +68,10 @@ def lab_trial(folder, name="lab", **changes):
     path = folder / f"{name}.yml"
     path.write_text(yaml.safe_dump(trial | changes, sort_keys=False))
     return path
+
+
+def installed(folder, what):
+    """A new environment's bin folder, with that wheel or requirement in it and nothing of this checkout's."""
+    run("uv", "venv", "--python", sys.executable, folder / "installed")
+    run("uv", "pip", "install", "--system-certs", "--python", folder / "installed", what)
+    return folder / "installed/bin"

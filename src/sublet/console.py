@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +24,14 @@ QUIET_SECONDS = 20
 def say(text: str) -> None:
     """A terminal that has gone away must not stop a rollback."""
     with suppress(OSError):
-        print(text, file=sys.stderr, flush=True)
+        print(_as_run(text), file=sys.stderr, flush=True)
+
+
+def _as_run(text: str) -> str:
+    """Advice names the command that the operator is using."""
+    if os.path.basename(sys.argv[0]) != "sublet":
+        return text
+    return re.sub(r"\binvoke (?=(trial|checkpoint|experts|site|lab)\.)", "sublet ", text)
 
 
 def show_json(data: Any) -> None:
@@ -34,7 +42,7 @@ def show(data: Any, lines: Sequence[str], as_json: bool) -> None:
     if as_json:
         show_json(data)
     elif lines:
-        print("\n".join(lines), flush=True)
+        print(_as_run("\n".join(lines)), flush=True)
 
 
 def timed(number: str, name: str, outcome: str, started: float) -> None:

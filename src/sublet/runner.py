@@ -123,6 +123,12 @@ def _environment() -> dict[str, str]:
     return {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
         "ANSIBLE_CONFIG": str(configuration()),
+        # The site's configuration may be for other work, or name an installation that has gone.
+        "ANSIBLE_ROLES_PATH": str(paths.home() / "roles"),
+        "ANSIBLE_LIBRARY": str(paths.home() / "plugins/modules"),
+        "ANSIBLE_MODULE_UTILS": str(paths.home() / "plugins/module_utils"),
+        "ANSIBLE_ACTION_PLUGINS": str(paths.home() / "plugins/action"),
+        "ANSIBLE_GATHERING": "explicit",
         "ANSIBLE_NOCOLOR": "1",
         "PYTHONWARNINGS": "ignore",
         # On macOS, a forked worker that looks up the system's proxies crashes without this.

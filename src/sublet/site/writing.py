@@ -1,4 +1,4 @@
-"""YAML with comments, for a person to go on editing."""
+"""Files with comments, for a person to go on editing."""
 
 import textwrap
 from pathlib import Path
@@ -29,7 +29,7 @@ def create(path: Path, lines: list[str]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write("\n".join(["---", *lines, ""]))
+            file.write("\n".join([*["---"] * (path.suffix == ".yml"), *lines, ""]))
     except OSError as error:
         raise refusal(
             "bad-argument", f"{path} cannot be made: {error.strerror}", "Give another --inventory."

@@ -8,26 +8,33 @@ from pathlib import Path
 from invoke import Collection, Context
 
 from sublet.tasks.base import Text, command
-from sublet_node.findings import Finding
+from sublet_node.findings import Finding, refusal
 
 
 @command(
     hosts="SSH destinations, as [USER@]HOST[:PORT] with commas between. The first is the head, and needs a GPU.",
-    inventory="The folder to make. Default: inventory/site.",
+    inventory="With --hosts, the folder to make; by default inventory/site. Without, one to use; by default the lab's.",
     ssh_config="An SSH configuration file to use in place of your own.",
 )
-def init(_: Context, hosts: str, inventory: Text = None, ssh_config: Text = None, json: bool = False) -> None:
-    """Start an inventory from SSH host names. Touches no node, and overwrites nothing."""
-    from sublet import console, paths
-    from sublet.site import starter
+def init(_: Context, hosts: Text = None, inventory: Text = None, ssh_config: Text = None, json: bool = False) -> None:
+    """Make this folder a site, with an inventory of these hosts. Touches no node, and overwrites nothing."""
+    from sublet import console, lab, paths, runner
+    from sublet.site import configuration, starter
 
-    folder = Path(os.path.expanduser(inventory) if inventory else os.path.relpath(paths.site() / "inventory/site"))
-    settings = Path(os.path.expanduser(ssh_config)).absolute() if ssh_config else None
-    written = starter.write(folder, starter.parse_hosts(hosts), settings)
-    lines = [
-        *(f"Wrote {file}" for file in written),
-        f"Next: invoke site.discover --inventory {shlex.quote(str(folder))}",
-    ]
+    written = []
+    if hosts is not None:
+        folder = Path(os.path.expanduser(inventory) if inventory else os.path.relpath(paths.site() / "inventory/site"))
+        settings = Path(os.path.expanduser(ssh_config)).absolute() if ssh_config else None
+        written = starter.write(folder, starter.parse_hosts(hosts), settings)
+    elif ssh_config:
+        raise refusal("bad-argument", "--ssh-config is for the hosts of a new inventory", "Pass --hosts too.")
+    else:
+        folder = runner.find_inventory(inventory) if inventory else lab.inventory()
+    written += configuration.write(paths.site(), folder.resolve())
+    then = "site.discover" if hosts else "trial.plan --trial NAME" if inventory else "trial.bringup"
+    if paths.site() / "ansible.cfg" not in written:
+        then += f" --inventory {shlex.quote(str(folder))}"
+    lines = [*(f"Wrote {os.path.relpath(file)}" for file in written), f"Next: invoke {then}"]
     console.show({"inventory": str(folder), "written": list(map(str, written)), "findings": []}, lines, json)
 
 
