@@ -156,6 +156,11 @@ class Bench:
         disk, sha256 = on("node-b", probe("disk", COPY, self.size)), on("node-b", probe("sha256", self.size))
         return {"disk with fsync": float(disk), "link": float(link), "SHA-256 on all cores": float(sha256)}
 
+    def shared_disk(self) -> float:
+        """The lab's nodes share one disk, which must both give and take every byte."""
+        self.start_cold()
+        return float(on("node-a", f"{probe('through', SOURCE, COPY)} && rm -r {COPY}"))
+
 
 def compare(bench: Bench, gib: float, runs: int, against: list[str]) -> None:
     first = bench.make(int(gib * 1024) * MIB, 16)
@@ -175,6 +180,8 @@ def compare(bench: Bench, gib: float, runs: int, against: list[str]) -> None:
         row(f"limit: {name}", size / rate)
     least = size / min(limits.values())
     print(f"Of the limit: the transfer {least / ours.copy:.0%}, the whole command {least / ours.command:.0%}")
+    both = size / bench.shared_disk()
+    row("the one disk, reading and writing", both, f"the transfer is at {both / ours.copy:.0%} of this")
     others = {}
     if "rsync" in against:
         copying, coreutils, openssl = bench.rsync()

@@ -57,6 +57,24 @@ def disk(folder: str, size: str) -> None:
     _rate(STREAMS, size, work)
 
 
+def through(source: str, folder: str) -> None:
+    """Reads and writes at once, with no network and no hash."""
+
+    def work(path: Path) -> int:
+        block, count = mmap.mmap(-1, BLOCK), 0
+        given = os.open(path, os.O_RDONLY | os.O_DIRECT)
+        made = os.open(f"{folder}/{path.name}", os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+        while os.readv(given, [block]) == BLOCK:
+            count += os.write(made, block)
+        os.fsync(made)
+        return count
+
+    os.makedirs(folder)
+    started = time.monotonic()
+    with ThreadPoolExecutor(STREAMS) as pool:
+        print(sum(pool.map(work, Path(source).iterdir())) / (time.monotonic() - started))
+
+
 def sha256(size: str) -> None:
     block = os.urandom(BLOCK)
 
