@@ -71,8 +71,9 @@ def step(lent, name, **options):
 
 
 def message(found, node, id, kind="findings"):
-    [said] = [each["message"] for each in found[kind] if (each["node"], each["id"]) == (node, id)]
-    return said
+    said = [each["message"] for each in found[kind] if (each["node"], each["id"]) == (node, id)]
+    assert len(said) == 1, found
+    return said[0]
 
 
 def engine_that(lent, old, new):

@@ -17,17 +17,21 @@ def read(names: list[str]) -> dict[str, Optional[str]]:
 ray.init(logging_level="ERROR", log_to_driver=False)
 asked = {
     name: ray.remote(read)
-    .options(num_cpus=0, resources={f"node:{member['address']}": 0.001})
+    # Ray would retry for ever a task that its memory monitor kills.
+    .options(num_cpus=0, max_retries=0, resources={f"node:{member['address']}": 0.001})
     .remote(list(member["fabric"]))
     for name, member in members.items()
 }
-seen, differences = {}, {}
+seen, differences, killed = {}, {}, {}
 for name, answer in asked.items():
     try:
         seen[name] = ray.get(answer, timeout=60)
+    except ray.exceptions.OutOfMemoryError as error:
+        killed[name] = " ".join(str(error).split())[:400]
+        continue
     except ray.exceptions.RayError as error:
         differences[name] = f"No worker answered from {members[name]['address']}: {error}"
         continue
     if seen[name] != members[name]["fabric"]:
         differences[name] = f"A worker has {seen[name]} and not {members[name]['fabric']}"
-print(json.dumps({"seen": seen, "differences": differences}))
+print(json.dumps({"seen": seen, "differences": differences, "killed": killed}))

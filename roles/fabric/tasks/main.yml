@@ -28,6 +28,15 @@
         fix: Run invoke trial.ray, then this step again.
       register: __fabric_workers
 
+    - name: Refuse a node on which Ray kills workers for want of RAM
+      sublet_refuse:
+        findings:
+          - id: ram-short
+            node: "{{ item.key }}"
+            message: "{{ item.value }}"
+            fix: Have memory freed on the node, or raise RAY_memory_usage_threshold in sublet_env.
+      loop: "{{ __fabric_workers.found.killed | dict2items }}"
+
     - name: Refuse a worker with other settings
       sublet_refuse:
         findings:
