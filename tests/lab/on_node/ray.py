@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 sys.modules["ray.scripts"] = sys.modules["ray.scripts.scripts"] = sys.modules[__name__]
-exceptions = types.SimpleNamespace(RayError=OSError)
+exceptions = types.SimpleNamespace(RayError=OSError, OutOfMemoryError=MemoryError)
 
 WORKER = """
 import os, signal, sys, time
