@@ -27,6 +27,8 @@ _ONE_WAY_SWITCHES = {"disable-log-stats", "aggregate-engine-logging", "headless"
 
 # An existing environment is adopted only if these are the locked releases.
 DECISIVE_PACKAGES = ("ray", "vllm", "torch")
+# Values of load-format that can bypass the page cache. Each needs the package of its name.
+DIRECT_LOADERS = ("fastsafetensors", "instanttensor")
 
 # A patch swaps one piece of one module's source. The same description drives the edit of the
 # file and the import hook. `before` and `after` are one line each, so line numbers hold.

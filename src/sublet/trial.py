@@ -225,18 +225,27 @@ class Smoke(Section):
 class Trial(Section):
     format: Literal[1] = 1
     model: Model
-    runtime: Runtime
     patches: list[str] = []
     serve: Flags = {}
     layer_split: Split | None = None
     moe_configs: Location | None = None
     smoke: Smoke | None = None
+    runtime: Runtime  # after serve and smoke, which its validator reads
     known_answer: KnownAnswer = KnownAnswer()
     object_store: Annotated[ByteSize, Field(ge=80 << 20)] = ByteSize(4 << 30)
     api_key_file: Location | None = None
     start_timeout: Duration = "60m"
     lease: Annotated[str, BeforeValidator(_lease)] = "24h"
     waive: list[str] = []
+
+    @field_validator("runtime")
+    @classmethod
+    def _with_loaders(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
+        runs = (info.data.get("serve", {}), (info.data.get("smoke") or Smoke()).serve)
+        chosen = {str(flags.get("load-format")).lower() for flags in runs}
+        chosen -= {Requirement(each).name.lower() for each in runtime.packages}
+        loaders = [name for name in engine.DIRECT_LOADERS if name in chosen]
+        return runtime.model_copy(update={"packages": [*runtime.packages, *loaders]})
 
     @field_validator("patches", "waive")
     @classmethod
