@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from sublet import engine
 from sublet.action import ControllerAction
 from sublet.runtime import lock
 from sublet.trial import Runtime
@@ -13,14 +12,15 @@ class ActionModule(ControllerAction):
     _requires_connection = False
 
     def act(self, task_vars: Any, runtime: Any, machine: str, gpu: bool, fetch: bool = False) -> dict[str, Any]:
-        locked = lock.obtain(Runtime.model_validate(runtime), str(machine))
+        wanted = Runtime.model_validate(runtime)
+        locked = lock.obtain(wanted, str(machine))
         packages = locked.for_node(gpu)
         if fetch:
             from sublet.runtime.fetch import bundle  # slow to import, and needed once
 
             self.say(f"fetching {len(packages)} packages, {system.amount(sum(each.size for each in packages))}")
             return {"files": bundle(locked, gpu)}
-        decisive = ("python", *engine.DECISIVE_PACKAGES)
+        decisive = ("python", *wanted.decisive())
         # conda-forge calls torch pytorch.
         versions = {each.name.replace("pytorch", "torch"): each.version for each in packages}
         return {

@@ -137,7 +137,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             "api_key_variable": engine.API_KEY_VARIABLE,
             "flag_check": engine.FLAG_CHECK,
             "commands": [run["command"] for run in runs],
-            "packages": list(engine.DECISIVE_PACKAGES),
+            "packages": trial.runtime.decisive(),
         },
     }
 

@@ -211,6 +211,14 @@ class Runtime(Section):
         """What a lock answers."""
         return self.model_dump(mode="json", exclude={"lock"}, exclude_defaults=True)
 
+    def loaders(self) -> list[str]:
+        named = {Requirement(each).name.lower() for each in self.packages}
+        return [name for name in engine.DIRECT_LOADERS if name in named]
+
+    def decisive(self) -> list[str]:
+        """An existing environment is adopted only if these are the locked releases."""
+        return [*engine.DECISIVE_PACKAGES, *self.loaders()]
+
 
 class KnownAnswer(Section):
     prompt: Text = "The capital of France is"
@@ -242,8 +250,7 @@ class Trial(Section):
     @classmethod
     def _with_loaders(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
         runs = (info.data.get("serve", {}), (info.data.get("smoke") or Smoke()).serve)
-        chosen = {str(flags.get("load-format")).lower() for flags in runs}
-        chosen -= {Requirement(each).name.lower() for each in runtime.packages}
+        chosen = {str(flags.get("load-format")).lower() for flags in runs} - set(runtime.loaders())
         loaders = [name for name in engine.DIRECT_LOADERS if name in chosen]
         return runtime.model_copy(update={"packages": [*runtime.packages, *loaders]})
 

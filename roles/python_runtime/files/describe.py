@@ -12,7 +12,7 @@ folders, decisive = {}, {"python": platform.python_version()}
 for name in json.loads(sys.argv[1]):
     spec = importlib.util.find_spec(name)
     # Ray and vLLM are started by their commands, so a package without its command is no use.
-    runnable = name == "torch" or os.access(f"{sys.prefix}/bin/{name}", os.X_OK)
+    runnable = name not in ("ray", "vllm") or os.access(f"{sys.prefix}/bin/{name}", os.X_OK)
     if spec and spec.origin and name in versions and runnable:
         folders[name] = os.path.dirname(spec.origin)
         decisive[name] = versions[name].partition("+")[0]
