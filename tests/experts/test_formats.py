@@ -125,6 +125,8 @@ MALFORMED = {
     "dense (n_expert=0)": NOTES.replace("n_expert=6", "n_expert=0") + HEADER,
     "no rows": NOTES + HEADER,
     "no column slot": CSV.replace("slot", "rank"),
+    "(line 5 is 'turn;phase;step": CSV.replace(",", ";"),
+    "expert='1' expert_bytes=''": CSV + "0,1,4,0,0,1,0.5,0,",
     "line 22 has 3 fields": CSV + "0,1,4",
     "line 22 needs whole numbers": CSV + "0,1,4,0,0,x,0.5,0,0",
     "a phase of 0 or 1": CSV + "0,2,4,0,0,1,0.5,0,0",

@@ -120,6 +120,13 @@ def test_the_verdict(memory_mib, link_mib, answer, ceiling):
     assert (verdict["answer"], verdict["most_tokens_per_second"]) == (answer, ceiling)
 
 
+@pytest.mark.parametrize(("memory_mib", "warned"), [(1, False), (2, True), (3, True)])
+def test_a_trace_that_evicts_nothing_is_called_too_short(memory_mib, warned):
+    routing = one_layer([0, 1], [0, 1], expert_bytes=[MIB])
+    verdict = locality.report(routing, [], locality.Machine(memory_mib * MIB, MIB, 5))["verdict"]
+    assert ("too short to fill this cache" in verdict["text"]) == warned
+
+
 @pytest.mark.skipif("SUBLET_ROUTE_DATA" not in os.environ, reason="SUBLET_ROUTE_DATA names no published trace")
 def test_the_published_curve_of_qwen3_30b():
     folder = Path(os.environ["SUBLET_ROUTE_DATA"])

@@ -97,9 +97,17 @@ def test_block_scaled_fp8_computes_as_the_weights_that_it_stands_for(kind, fused
     assert_computes_as(packed, plain)
 
 
+def test_scales_for_another_size_of_block_are_refused(tmp_path):
+    packed = tiny.quantise(tiny.save("qwen3_moe", tmp_path / "plain"), tmp_path / "fp8")
+    tiny.configure(packed, quantization_config={"quant_method": "fp8", "weight_block_size": [16, 16]})
+    with pytest.raises(Refusal, match=re.escape("do not fit a weight_block_size of [16, 16]")):
+        shards.index(packed)
+
+
 def test_a_draft_heads_experts_are_not_the_models(olmoe, tmp_path):
     folder = shutil.copytree(olmoe, tmp_path / "model")
     tiny.rewrite(folder, lambda tensors: tensors | {"mtp.layers.0.mlp.experts.9.up_proj.weight": torch.ones(2, 2)})
+    (folder / "._model.safetensors").write_text("What macOS leaves beside a file.")
     assert shards.index(folder).sizes == shards.index(olmoe).sizes
     assert shards.index(folder).dense.keys() == shards.index(olmoe).dense.keys()
 
@@ -143,9 +151,16 @@ def without(name):
     return lambda folder: tiny.rewrite(folder, lambda tensors: {n: t for n, t in tensors.items() if name not in n})
 
 
+def changed(change, name="model.layers.0.mlp.experts.1.up_proj.weight"):
+    return lambda folder: tiny.rewrite(folder, lambda tensors: tensors | {name: change(tensors[name]).contiguous()})
+
+
 def retyped(dtype):
-    name = "model.layers.0.mlp.experts.1.up_proj.weight"
-    return lambda folder: tiny.rewrite(folder, lambda tensors: tensors | {name: tensors[name].to(dtype)})
+    return changed(lambda weight: weight.to(dtype))
+
+
+def copied(name):
+    return lambda folder: shutil.copy(folder / "model.safetensors", folder / name)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +172,11 @@ def retyped(dtype):
         (retyped(torch.int8), "bad-argument", "of type I8"),
         (retyped(torch.float8_e4m3fn), "checkpoint-damaged", "with no up_proj_scale_inv"),
         (without("layers.1.mlp.experts.3.down"), "checkpoint-damaged", "expert 3 of layer 1 lacks a tensor"),
+        (changed(torch.t), "checkpoint-damaged", "up_proj is (32, 24), and config.json has (24, 32)"),
+        (changed(lambda weight: weight * torch.inf, "model.norm.weight"), "trace-failed", "is not finite"),
+        (copied("old.safetensors"), "checkpoint-damaged", "both model.safetensors and old.safetensors hold"),
+        (lambda folder: tiny.configure(folder, hidden_act="nope"), "trace-failed", "KeyError: 'nope'"),
+        (lambda folder: (folder / "chat_template.jinja").write_text("{% if"), "trace-failed", "TemplateSyntaxError"),
         (without("experts.7."), "checkpoint-damaged", "7 experts in a layer, and config.json describes 8"),
         (without("layers.1.mlp.experts"), "checkpoint-damaged", "no shard has model.layers.1.mlp.experts"),
         (without("model.norm"), "checkpoint-damaged", "no shard has model.norm.weight"),

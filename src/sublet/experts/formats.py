@@ -176,9 +176,13 @@ def _table(lines: list[str]) -> Ids:
     """COLUMNS, then expert_bytes or zero."""
     reader = csv.reader("" if line.startswith("#") else line for line in lines)
     rows = (row for row in reader if any(map(str.strip, row)))
-    header = [name.strip().lower().replace(" ", "_") for name in next(rows, [])]
+    first = next(rows, [])
+    header = [name.strip().lower().replace(" ", "_") for name in first]
     if lacking := [name for name in COLUMNS if name not in header]:
-        raise ValueError(f"it is not JSON or .npy, and as comma-separated text it has no column {', '.join(lacking)}")
+        raise ValueError(
+            f"it is not JSON or .npy, and as comma-separated text it has no column {', '.join(lacking)}"
+            f" (line {reader.line_num} is {','.join(first)[:60]!r})"
+        )
     places = [header.index(name) for name in (*COLUMNS, "expert_bytes") if name in header]
     table = []
     for row in rows:
@@ -186,7 +190,8 @@ def _table(lines: list[str]) -> Ids:
             raise ValueError(f"line {reader.line_num} has {len(row)} fields, and the header {len(header)}")
         fields = [row[place].strip() for place in places]
         if not all(map(str.isdecimal, fields)) or fields[1] not in ("0", "1"):
-            raise ValueError(f"line {reader.line_num} needs whole numbers and a phase of 0 or 1: {','.join(row)}")
+            said = " ".join(f"{header[place]}={row[place]!r}" for place in places)
+            raise ValueError(f"line {reader.line_num} needs whole numbers and a phase of 0 or 1: {said}")
         table.append([*map(int, fields), 0][: len(COLUMNS) + 1])
     if not table:
         raise ValueError("it has no rows, as for a dense model")

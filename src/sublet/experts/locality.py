@@ -97,6 +97,8 @@ def _verdict(routing: Routing, machine: Machine, cache: int, lru: Row, uniform: 
         else "No generated token then waits for the link"
     )
     evidence = f"{locality} {speed} ({uncached:,.1f} with no cache)."
+    if lru["read_mib"] * MIB <= cache:
+        evidence += " The trace is too short to fill this cache, so every miss is a first use: record a longer one."
     target = f"{machine.target:g} tokens/s"
     if memory < routing.dense_bytes:
         answer, text = "no-room", f"the dense weights alone ({amount(routing.dense_bytes)}) do not fit."

@@ -111,6 +111,12 @@ def _check_fit(shards: Shards, config: Any) -> None:
         raise damaged(shards.folder, cause)
     if shards.layers[-1] >= config.num_hidden_layers:
         raise damaged(shards.folder, f"it has experts in layer {shards.layers[-1]}, which config.json lacks")
+    outer, inner = config.hidden_size, getattr(config, "moe_intermediate_size", None) or config.intermediate_size
+    shapes = {"gate_up_proj": (2 * inner, outer), "down_proj": (outer, inner)}
+    for parts in shards.experts:
+        for name, extent in parts.items():
+            if not name.endswith(SCALE) and extent.shape != (wanted := shapes.get(name, (inner, outer))):
+                raise damaged(shards.folder, f"an expert's {name} is {extent.shape}, and config.json has {wanted}")
 
 
 def _load_dense(model: Any, store: Store, dtype: torch.dtype) -> None:

@@ -102,16 +102,26 @@ def index(folder: Path) -> Shards:
     for layer, expert in keys:
         if {part for part in found[layer, expert] if not part.endswith(SCALE)} not in _WHOLE:
             raise damaged(folder, f"expert {expert} of layer {layer} lacks a tensor")
-    for parts in (dense, *found.values()):
+    indexed = Shards(folder, config, dense, layers, [found[key] for key in keys])
+    _check_scales(indexed)
+    return indexed
+
+
+def _check_scales(shards: Shards) -> None:
+    """Scales for another size of block would still multiply, and give a plausible trace of a wrong model."""
+    block = shards.block
+    for parts in (shards.dense, *shards.experts):
         for name, extent in parts.items():
-            if extent.dtype.startswith("F8") and name + SCALE not in parts:
-                raise damaged(folder, f"{extent.file.name} has an FP8 tensor {name} with no {name}{SCALE}")
-    return Shards(folder, config, dense, layers, [found[key] for key in keys])
+            if scales := parts.get(name + SCALE):
+                if scales.shape != tuple(-(-length // each) for length, each in zip(extent.shape, block, strict=False)):
+                    raise damaged(shards.folder, f"the scales of {name} do not fit a weight_block_size of {block}")
+            elif extent.dtype.startswith("F8"):
+                raise damaged(shards.folder, f"{extent.file.name} has an FP8 tensor {name} with no {name}{SCALE}")
 
 
 def _tensors(folder: Path) -> Parts:
-    tensors = {}
-    for file in sorted(folder.glob("*.safetensors")):
+    tensors: Parts = {}
+    for file in sorted(folder.glob("[!.]*.safetensors")):
         try:
             with file.open("rb") as stream:
                 header, start = safetensors.read_header(stream, file.stat().st_size), stream.tell()
@@ -122,5 +132,6 @@ def _tensors(folder: Path) -> Parts:
         for name, tensor in header.items():
             first, end = tensor["data_offsets"]
             extent = Extent(file, start + first, end - first, tensor["dtype"], tuple(tensor["shape"]))
-            tensors[name.replace("model.language_model.", "model.")] = extent
+            if (other := tensors.setdefault(name.replace("model.language_model.", "model."), extent)) != extent:
+                raise damaged(folder, f"both {other.file.name} and {file.name} hold {name}")
     return tensors

@@ -17,7 +17,7 @@ from sublet.experts import FORMAT, MIB, direct, shards
 from sublet.experts import model as models
 from sublet.experts.job import Job
 from sublet.experts.store import Store
-from sublet_node.findings import refusal
+from sublet_node.findings import Refusal, refusal
 from sublet_node.system import amount
 
 
@@ -28,11 +28,26 @@ def greedy(model: Any, prompt: list[int], device: torch.device) -> Iterator[int]
     while True:
         # By position, because releases of transformers name the cache differently.
         step = model(torch.tensor([tokens], device=device), None, None, past, use_cache=True, logits_to_keep=1)
-        tokens = [int(step.logits[0, -1].argmax())]
+        best = step.logits[0, -1].max(0)
+        if not best.values.isfinite():  # Every router would then choose the same experts: a perfect cache.
+            fix = "Use --dtype float32 or bfloat16; if you did, run invoke checkpoint.verify on the checkpoint."
+            raise refusal("trace-failed", "The model's output is not finite", fix)
+        tokens = [int(best.indices)]
         yield tokens[0]
 
 
 def record(folder: Path, name: str, job: Job, say: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
+    try:
+        return _record(folder, name, job, say)
+    except Refusal:
+        raise
+    except Exception as error:  # transformers, its tokenizers and its templates raise any kind over a bad file.
+        message = f"{name} did not run under transformers {transformers.__version__}: {type(error).__name__}: {error}"
+        fix = "Correct what that names: config.json, the tokenizer's files, or a budget too large."
+        raise refusal("trace-failed", " ".join(message.split())[:600], fix) from error
+
+
+def _record(folder: Path, name: str, job: Job, say: Callable[[str], None]) -> dict[str, Any]:
     transformers.logging.set_verbosity_error()
     found = shards.index(folder)
     device = _device(job.device)
