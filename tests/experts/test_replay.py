@@ -120,6 +120,13 @@ def test_the_verdict(memory_mib, link_mib, answer, ceiling):
     assert (verdict["answer"], verdict["most_tokens_per_second"]) == (answer, ceiling)
 
 
+@pytest.mark.parametrize(("link_mib", "said"), [(0.02, "0.01"), (9.94, "4.97"), (3000, "1,500")])
+def test_the_verdict_does_not_round_a_speed_to_zero_or_to_the_target(link_mib, said):
+    routing = one_layer([0, 1], [2, 3], expert_bytes=[MIB])
+    verdict = locality.report(routing, [], locality.Machine(MIB, link_mib * MIB, 5))["verdict"]
+    assert f"at most {said} tokens/s ({said} with no cache)" in verdict["text"]
+
+
 @pytest.mark.parametrize(("memory_mib", "warned"), [(1, False), (2, True), (3, True)])
 def test_a_trace_that_evicts_nothing_is_called_too_short(memory_mib, warned):
     routing = one_layer([0, 1], [0, 1], expert_bytes=[MIB])

@@ -206,9 +206,16 @@ def test_a_dense_model_is_refused(tmp_path):
 
 
 def test_the_task_records_a_trace_that_the_other_task_replays(olmoe, tmp_path):
+    """From the hub's cache, offline."""
+    cached = tmp_path / "hub/models--tiny--olmoe"
+    shutil.copytree(olmoe, cached / "snapshots" / ("0" * 40))
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text("0" * 40)
+    offline = {"HF_HUB_CACHE": str(cached.parent), "HF_HUB_OFFLINE": "1", "SUBLET_RUNS": str(tmp_path)}
+    assert "Check --model" in invoke("experts.trace", "--model", "tiny/absent", expect=1, **offline).stderr
     (tmp_path / "prompts.txt").write_text("\ufeffOne\r\n\r\nTwo\r\n")
     flags = ["--prompts", tmp_path / "prompts.txt", "--max-tokens", 6, "--budget-mib", 0.05]
-    real = invoke_json("experts.trace", "--model", olmoe, *flags, SUBLET_RUNS=str(tmp_path))
+    real = invoke_json("experts.trace", "--model", "tiny/olmoe", *flags, **offline)
     assert [(each["prompt"], len(each["tokens"])) for each in real["requests"]] == [("One", 6), ("Two", 6)]
     report = invoke_json("experts.locality", "--trace", real["trace"], "--budget-mib", 0.05, SUBLET_RUNS=str(tmp_path))
     assert [row["faults"] for row in report["curves"] if row["policy"] == "lru"] == [real["faults"]]

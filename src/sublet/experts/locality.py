@@ -32,6 +32,11 @@ class Machine(NamedTuple):
     target: float  # tokens per second
 
 
+def figure(number: float) -> str:
+    """Three digits at least, so that a slow link's speed is not shown as 0.0."""
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
 def report(routing: Routing, budgets: Sequence[int], machine: Machine) -> dict[str, Any]:
     total, random = sum(routing.sizes), routing.at_random()
 
@@ -92,11 +97,11 @@ def _verdict(routing: Routing, machine: Machine, cache: int, lru: Row, uniform: 
     per_token = lru["read_mib_per_token"] * MIB
     cached = machine.link / per_token if per_token else None
     speed = (
-        f"A token then reads {amount(round(per_token))}, so the link allows at most {cached:,.1f} tokens/s"
+        f"A token then reads {amount(round(per_token))}, so the link allows at most {figure(cached)} tokens/s"
         if cached
         else "No generated token then waits for the link"
     )
-    evidence = f"{locality} {speed} ({uncached:,.1f} with no cache)."
+    evidence = f"{locality} {speed} ({figure(uncached)} with no cache)."
     if lru["read_mib"] * MIB <= cache:
         evidence += " The trace is too short to fill this cache, so every miss is a first use: record a longer one."
     target = f"{machine.target:g} tokens/s"
@@ -116,6 +121,6 @@ def _verdict(routing: Routing, machine: Machine, cache: int, lru: Row, uniform: 
         "memory_mib": memory / MIB,
         "budget_mib": lru["budget_mib"],
         "hit_pct_decode": lru["hit_pct_decode"],
-        "most_tokens_per_second": cached and round(cached, 2),
-        "most_tokens_per_second_uncached": round(uncached, 2),
+        "most_tokens_per_second": cached and round(cached, 4),
+        "most_tokens_per_second_uncached": round(uncached, 4),
     }

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sublet.experts.locality import LABELS
+from sublet.experts.locality import LABELS, figure
 
 
 def lines(report: dict[str, Any]) -> Iterator[str]:
@@ -16,7 +16,7 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"{'Budget':>20}" + "".join(f"  {label:>6}" for label in LABELS.values()) + "  LRU faults a token"
     for (mib, share), group in groupby(report["curves"], lambda row: (row["budget_mib"], row["budget_pct"])):
         rows = {row["policy"]: row for row in group}
-        budget = f"{share:.0f}%" if mib is None else f"{mib:,.{0 if mib >= 10 else 2}f} MiB ({share:.0f}%)"
+        budget = f"{share:.0f}%" if mib is None else f"{figure(mib)} MiB ({share:.0f}%)"
         rates = "".join(f"  {rows[name]['hit_pct_decode']:{max(len(label), 6)}.1f}" for name, label in LABELS.items())
         yield f"{budget:>20}{rates}{rows['lru']['faulted_experts_per_token']:20.1f}"
     yield from _table("Working set: distinct experts per layer", "Window, tokens", report["working_set"])

@@ -3,11 +3,11 @@
 import importlib.util
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
 from sublet import console
-from sublet.checkpoint import hub
 from sublet.experts import on_node, shards
 from sublet.experts.job import Job
 from sublet.session import Session, checked_trial
@@ -19,12 +19,11 @@ def here(model: str, job: Job) -> dict[str, Any]:
     if lacking := [name for name in ("torch", "transformers") if not importlib.util.find_spec(name)]:
         fix = 'Run scripts/setup --experts, or pip install ".[experts]" in a clone.'
         raise refusal("extra-missing", f"Tracing on this machine needs {' and '.join(lacking)}", fix)
+    folder = Path(os.path.abspath(os.path.expanduser(model)))
+    if not os.path.isdir(folder):
+        folder = _download(model)
+    shards.check_config(model, folder / "config.json")  # before torch's slow import
     with console.progress(lambda: "trace") as listener:
-        folder = Path(os.path.abspath(os.path.expanduser(model)))
-        if not os.path.isdir(folder):
-            listener.doing(f"fetching {model}")
-            folder = _download(model)
-        shards.check_config(model, folder / "config.json")  # before torch's slow import
         from sublet.experts import tracer
 
         return tracer.record(folder, model, job, listener.doing)
@@ -33,12 +32,21 @@ def here(model: str, job: Job) -> dict[str, Any]:
 def _download(model: str) -> Path:
     if not HUB_ID.fullmatch(model):
         raise refusal("bad-argument", f"There is no folder {model!r}", "Give --model a folder or a hub id.")
-    config = hub.download(model, "main", "config.json")
-    shards.check_config(model, config)  # before any weights are fetched
-    commit, listed, _ = hub.listing(model, config.parent.name, lambda name: "/" not in name)
-    for file in listed:
-        hub.download(model, commit, file["name"])
-    return config.parent
+    shards.check_config(model, _fetch(model, ["config.json"]) / "config.json")  # before any weights
+    return _fetch(model, ["*.safetensors", "*.json", "*.jinja", "*.model", "*.txt"])
+
+
+def _fetch(model: str, names: list[str]) -> Path:
+    """Into the hub's usual cache, which also answers offline."""
+    from huggingface_hub import snapshot_download, utils
+
+    if not sys.stderr.isatty():
+        utils.disable_progress_bars()
+    try:
+        return Path(snapshot_download(model, allow_patterns=names, ignore_patterns="*/*"))
+    except Exception as error:  # The hub's client raises its own errors, and those of its HTTP library.
+        message = f"The hub did not give {model}: {' '.join(str(error).split())[:400]}"
+        raise refusal("checkpoint-source", message, "Check --model. For a gated model, run hf auth login.") from error
 
 
 def on(node: str, inventory: str | None, trial: str | None, job: Job) -> dict[str, Any]:
