@@ -8,7 +8,7 @@ from cli import ids, lab_trial
 from sublet.experts.job import Job
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
-PROMPT = "Why is {{ the_sea }} 'salty'?"
+PROMPT = "Why is {{ the_ocean }} 'salty'?"
 
 
 def test_a_node_traces_its_staged_checkpoint_and_is_left_as_found(rig, node_a, tmp_path):
@@ -35,5 +35,5 @@ def test_a_node_traces_its_staged_checkpoint_and_is_left_as_found(rig, node_a, t
 
     here = tracer.record(folder, "", Job([PROMPT], 8, device="cpu"))
     assert json.loads((tmp_path / "trace.json").read_text())["requests"] == here["requests"]
-    assert node_a.run("journalctl --grep the_sea").failed
+    assert not node_a.run("journalctl --quiet --grep 'the_oc[e]an'").stdout  # sudo logs this command too
     lent.assert_as_found()
