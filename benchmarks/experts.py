@@ -143,6 +143,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {', '.join(unknown)}")
+    transformers.logging.disable_progress_bar()
     folder = Path(options.model if os.path.isdir(options.model) else snapshot_download(options.model))
     print(f"{options.model}; torch {torch.__version__} with {torch.get_num_threads()} threads")
     for name in options.parts or parts:
