@@ -38,10 +38,11 @@ def _download(model: str) -> Path:
 
 def _fetch(model: str, names: list[str]) -> Path:
     """Into the hub's usual cache, which also answers offline."""
-    from huggingface_hub import snapshot_download, utils
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if not sys.stderr.isatty():
-        utils.disable_progress_bars()
+        disable_progress_bars()
     try:
         return Path(snapshot_download(model, allow_patterns=names, ignore_patterns="*/*"))
     except Exception as error:  # The hub's client raises its own errors, and those of its HTTP library.
