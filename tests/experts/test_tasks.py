@@ -1,6 +1,7 @@
 """The two tasks as a user without torch meets them."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -45,6 +46,16 @@ def test_without_an_experts_size_there_are_curves_by_share_and_no_verdict(capsys
 def test_tracing_here_without_torch_says_what_to_install(tmp_path):
     done = run(sys.executable, "-c", WITHOUT_TORCH, "experts.trace", "--model", tmp_path, expect=1)
     assert "scripts/setup --experts" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="nodes are Linux")
+def test_a_trace_on_a_node_ends_when_a_process_above_its_parent_does():
+    watch = "from sublet.experts.on_node import _ancestors as a, _end_with_the_session as e; a = a(); print(); e(a)"
+    shell = ["sh", "-c", '"$@"; true', "-"]
+    with subprocess.Popen([*shell, *shell, sys.executable, "-uc", watch], stdout=subprocess.PIPE) as session:
+        assert session.stdout.readline() == b"\n"
+        session.kill()
+        assert session.communicate(timeout=60)[0] == b""  # The pipe closes only when the watcher has ended.
 
 
 def test_listing_the_tasks_imports_nothing_heavy():
