@@ -1,6 +1,7 @@
-"""Copies a loan's settings, scripts, logs and backups into the run directory. Needs only ansible-core."""
+"""Copies a loan's record, settings, scripts, logs and backups into the run directory. Needs only ansible-core."""
 
 import base64
+import json
 import os
 import zlib
 from pathlib import Path
@@ -20,6 +21,8 @@ class ActionModule(ActionBase):
         try:
             for name, content in packed.items():
                 _write(run, f"{node}/{name}", zlib.decompress(base64.b64decode(content)))
+            if packed:
+                _write(run, f"{node}/loan.json", json.dumps({"format": 1, "loan": self._task.args["loan"]}).encode())
         except OSError as error:
             # Not worth a rollback, or an unfinished teardown: the node keeps all of this.
             self._display.display(f"sublet: {node}: not copied to the run directory: {error}")

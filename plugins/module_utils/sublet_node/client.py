@@ -7,8 +7,13 @@ import json
 import re
 import urllib.error
 import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+# Made once: loading its certificates would count towards a request's time.
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def read_key(path: str) -> str:
@@ -19,16 +24,25 @@ def read_key(path: str) -> str:
     return key.decode()
 
 
+def address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def fetch(url: str, body: Any = None, key_file: str | None = None, timeout: float = 10) -> bytes:
-    """Raises OSError for every kind of failure."""
+    with opened(url, body, key_file, timeout) as response:
+        return response.read()
+
+
+@contextmanager
+def opened(url: str, body: Any, key_file: str | None, timeout: float) -> Iterator[http.client.HTTPResponse]:
+    """Raises OSError for every kind of failure, also while the response is read."""
     headers = {"Content-Type": "application/json"}
     if key_file:
         headers["Authorization"] = f"Bearer {read_key(key_file)}"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         request = urllib.request.Request(url, None if body is None else json.dumps(body).encode(), headers)
-        with direct.open(request, timeout=timeout) as response:
-            return bytes(response.read())
+        with _DIRECT.open(request, timeout=timeout) as response:
+            yield response
     except urllib.error.HTTPError as error:
         said = error.read(300).decode(errors="replace").strip()
         raise OSError(f"{url} answered {error.code} {said}".strip()) from error

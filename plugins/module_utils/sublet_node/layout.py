@@ -38,6 +38,7 @@ TIMER_UNIT = "sublet-lease.timer"
 TRANSFER_UNIT = "sublet-transfer.service"
 RAY_UNIT = "sublet-ray.service"
 SERVER_UNIT = "sublet-server.service"
+TELEMETRY_UNIT = "sublet-telemetry.service"
 
 # The server's unit writes this as it starts, so that an earlier attempt's errors are not read as this one's.
 START_MARK = "sublet: starting"

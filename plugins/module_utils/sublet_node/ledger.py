@@ -102,6 +102,8 @@ class Ledger:
             else:
                 number = len(self.entries)
                 before = kinds.capture(entry, self.backups, number)
+                if kinds.starts_resident(entry):
+                    entry = {**entry, "since": round(time.time())}
                 self.entries.append({**entry, "number": number, "step": step, "before": before, "status": "open"})
         return changed
 
@@ -138,6 +140,16 @@ class Ledger:
             return dict(files.read_json(f"{self.folder}/start.json")["node"])
         return None
 
+    def pauses(self) -> list[dict[str, Any]]:
+        """Each resident's time down: from just before its stop until its check, or else its start, succeeded."""
+        found = []
+        for start in filter(kinds.starts_resident, self.entries):
+            later = (e for e in self.entries[start.get("number", 0) :] if e["phase"] == "residents")
+            last = next((e for e in later if e["kind"] == "check" and kinds.label(e) == kinds.label(start)), start)
+            times = {"since": start.get("since"), "until": last.get("at"), "status": last["status"]}
+            found.append({"resident": start.get("resident", start["name"]), "part": kinds.label(start), **times})
+        return found
+
     def summary(self) -> dict[str, Any]:
         pending = self.pending()
         unwell = [each for each in self.loan["baseline"].get("residents", []) if each.get("problem")]
@@ -152,6 +164,7 @@ class Ledger:
                 | {each.get("unit") or each["name"] for each in unwell}
             ),
             "events": self.events,
+            "pauses": self.pauses(),
             "backups": self.backups,
             "logs": sorted(path.name for path in Path(layout.LOGS, self.loan["id"]).glob("*.log")),
         }

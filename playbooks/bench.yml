@@ -1,0 +1,18 @@
+---
+# Takes -e '{"bench": {"concurrency": 8}}' and -e label=TEXT. It needs no trial file.
+- name: Measure the server
+  hosts: all
+  become: true
+  any_errors_fatal: true
+  roles: [telemetry]
+  tasks:
+    - name: Measure, and keep what there is even if that fails
+      block:
+        - name: Send the requests
+          sublet_bench:
+            settings: "{{ bench | default({}) }}"
+            label: "{{ label | default('') }}"
+          when: sublet_host.is_head and not ansible_check_mode
+      always:
+        - name: End the telemetry
+          ansible.builtin.import_role: {name: telemetry, tasks_from: finish.yml}

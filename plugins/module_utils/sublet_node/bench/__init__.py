@@ -1,0 +1,1 @@
+"""Measures the server from the head itself, so that the operator's link is in no figure."""

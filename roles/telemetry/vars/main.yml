@@ -1,0 +1,3 @@
+---
+__telemetry_program: "{{ sublet_host.layout.run }}/sample.py"
+__telemetry_unit_file: "{{ sublet_host.layout.volatile_units }}/system/{{ sublet_host.layout.telemetry_unit }}"
