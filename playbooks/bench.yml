@@ -4,10 +4,22 @@
   hosts: all
   become: true
   any_errors_fatal: true
+  pre_tasks:
+    - name: See that the server answers, and has room for these requests
+      sublet_bench:
+        settings: "{{ bench | default({}) }}"
+        only_check: true
+      register: bench_checked
+      when: inventory_hostname in groups.head and not ansible_check_mode
   roles: [telemetry]
   tasks:
     - name: Measure, and keep what there is even if that fails
       block:
+        - name: Note the hardware
+          sublet_hardware:
+            interface: "{{ sublet_host.fabric_interface }}"
+          register: bench_measured
+
         - name: Send the requests
           sublet_bench:
             settings: "{{ bench | default({}) }}"

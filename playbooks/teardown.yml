@@ -20,6 +20,10 @@
     - name: Audit
       ansible.builtin.import_role: {name: lease, tasks_from: audit.yml}
 
+    - name: Keep the audit in the run directory
+      sublet_keep_audit:
+        audit: "{{ __lease_audited }}"
+
     - name: Report
       ansible.builtin.import_role: {name: lease, tasks_from: verdict.yml}
 

@@ -1,29 +1,44 @@
-"""Runs a benchmark's passes on the head. Nothing polls during a pass, so nothing of ours disturbs it."""
+"""Runs a benchmark on the head. Nothing polls during a pass, so nothing of ours disturbs it."""
 
 import secrets
 from typing import Any
 
 from sublet.action import ControllerAction, plain
-from sublet.measure import figures, protocol
+from sublet.measure import figures, planned, protocol
+from sublet_node import layout
 from sublet_node.findings import refusal
 
 
 class ActionModule(ControllerAction):
-    def act(self, task_vars: Any, settings: Any, label: str) -> dict[str, Any]:
-        wanted, bench = protocol.checked(plain(settings)), secrets.token_hex(4)
-        found = self._execute_module("sublet_server", {"action": "state"}, task_vars=task_vars)
-        if found.get("state") != "serving":
-            message = f"The server cannot be measured: {found.get('problem') or found.get('state') or found['msg']}"
-            raise refusal("bench-failed", message, "Run invoke trial.bringup.")
-        clocks = {node: each["clock"] for node, each in self.of_each(task_vars, "__telemetry_clock").items()}
-        about = {"bench": bench, "label": str(label), "settings": wanted.model_dump(), "clocks": clocks}
-        if (done := self._execute_module(module_args={"about": about}, task_vars=task_vars)).get("failed"):
-            return dict(done)
+    def act(self, task_vars: Any, settings: Any, label: str = "", only_check: bool = False) -> dict[str, Any]:
+        wanted = protocol.checked(plain(settings))
+        if only_check:
+            return self._on_head(task_vars, action="check", load=wanted.load(1))
+        bench = secrets.token_hex(4)
+        about = {"bench": bench, "label": str(label), "settings": wanted.model_dump(), **self._setting(task_vars)}
+        if (done := self._on_head(task_vars, action="note", about=about)).get("failed"):
+            return done
+        launches = set()
         for phase, number, load in wanted.schedule():
-            arguments = {"about": {"bench": bench, "phase": phase, "number": number}, "load": load}
-            if (done := self._execute_module(module_args=arguments, task_vars=task_vars)).get("failed"):
-                return dict(done)
+            self.show(f"{phase}, pass {number}: {load['streams']} x {load['output_tokens']} tokens")
+            names = {"bench": bench, "phase": phase, "number": number}
+            if (done := self._on_head(task_vars, action="pass", about=names, load=load)).get("failed"):
+                return done
             self.say(figures.progress(done["requests"]))
+            launches.add(done["requests"][0]["launch"])
             if all(each["error"] for each in done["requests"]):
                 break
+            if len(launches) > 1:
+                raise refusal("bench-failed", "The server was restarted between two passes", "Run this again.")
         return {"bench": bench}
+
+    def _on_head(self, task_vars: Any, **arguments: Any) -> dict[str, Any]:
+        return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
+
+    def _setting(self, task_vars: Any) -> dict[str, Any]:
+        """What the report needs of the machines, since it may be written when they are gone."""
+        clocks = {node: each["clock"] for node, each in self.of_each(task_vars, "__telemetry_clock").items()}
+        hardware = {node: each["hardware"] for node, each in self.of_each(task_vars, "bench_measured").items()}
+        headers = self._execute_module("sublet_tensors", {"path": layout.MODEL}, task_vars=task_vars)
+        plan = planned.of(plain(task_vars["bench_checked"]["launch"]), headers, self.fleet(task_vars), hardware)
+        return {"clocks": clocks, "hardware": hardware, **plan}

@@ -1,4 +1,4 @@
-"""The node half of the sublet_bench action: one pass of requests, or with no load, the record of the benchmark."""
+"""The node half of the sublet_bench action: checks the server, records a benchmark, or sends one pass."""
 
 from __future__ import annotations
 
@@ -11,11 +11,14 @@ from ansible.module_utils.sublet_node.findings import refusal
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(about: dict[str, Any], load: dict[str, int] | None, dry_run: bool) -> dict[str, Any]:
+def job(action: str, about: dict[str, Any], load: dict[str, int], dry_run: bool) -> dict[str, Any]:
     served = server.endpoint()
     try:
-        if load:
+        if action == "pass":
             return {"requests": recording.run_pass(served, about, load)}
+        if action == "check":
+            recording.check(served, load)
+            return {"launch": recording.this_launch(served)}
         recording.note_bench(served, about)
     except OSError as error:
         raise refusal("disk-space", f"The measurements cannot be kept: {error}", "Make room there.") from error
@@ -23,4 +26,9 @@ def job(about: dict[str, Any], load: dict[str, int] | None, dry_run: bool) -> di
 
 
 if __name__ == "__main__":
-    serve(AnsibleModule({"about": {"type": "dict", "required": True}, "load": {"type": "dict"}}), job)
+    arguments = {
+        "action": {"type": "str", "required": True, "choices": ["check", "note", "pass"]},
+        "about": {"type": "dict"},
+        "load": {"type": "dict"},
+    }
+    serve(AnsibleModule(arguments), job)

@@ -1,4 +1,4 @@
-"""Records a server that has just begun to listen, and times its first request."""
+"""Waits for the server to listen. Then, once for each start, records it and times its first request."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import server
-from ansible.module_utils.sublet_node.bench import passes, recording
+from ansible.module_utils.sublet_node.bench import recording
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(script: str, plan: Any, output_tokens: int, dry_run: bool) -> dict[str, Any]:
-    return {"request": recording.note_launch(server.endpoint(), script, plan, output_tokens)}
+def job(seconds: int, limit: int, script: str, trial: Any, output_tokens: int, dry_run: bool) -> dict[str, Any]:
+    served = server.endpoint()
+    if (heard := server.listen(served, seconds, limit))["listening"]:
+        recording.note_launch(served, script, trial, output_tokens)
+    return dict(heard)
 
 
 if __name__ == "__main__":
     arguments = {
+        **{name: {"type": "int", "required": True} for name in ("seconds", "limit", "output_tokens")},
         "script": {"type": "str", "required": True},
-        "plan": {"type": "dict"},
-        "output_tokens": {"type": "int", "default": passes.OUTPUT_TOKENS},
+        "trial": {"type": "dict", "required": True},
     }
     serve(AnsibleModule(arguments), job)

@@ -12,3 +12,7 @@ argument_specs:
         description: Seconds for the GPUs to come free after the server stops. Unpinning offloaded weights takes a while.
         type: int
         default: 120
+      model_server_cold_tokens:
+        description: The length of the cold request, which is timed before the known answer. With 0 none is sent.
+        type: int
+        default: 128

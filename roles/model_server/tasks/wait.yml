@@ -4,6 +4,20 @@
   when: __model_server_state in ['serving', 'starting']
 
 # In short calls, so that progress shows and an interrupt leaves nothing waiting on the node.
+# The known answer warms the server, so the cold request must come before it.
+- name: wait | Wait for the server to listen, and time its first request
+  sublet_launch:
+    seconds: "{{ __model_server_poll_seconds }}"
+    limit: "{{ sublet_trial.start_seconds }}"
+    script: "{{ __model_server_script }}"
+    trial: "{{ sublet_trial.settings }}"
+    output_tokens: "{{ model_server_cold_tokens }}"
+  register: __model_server_heard
+  until: __model_server_heard is failed or __model_server_heard.listening
+  retries: "{{ sublet_trial.start_seconds // __model_server_poll_seconds + 2 }}"
+  delay: 0
+  when: model_server_run == 'serve' and not ansible_check_mode
+
 - name: wait | Wait for the known answer
   sublet_server:
     action: wait

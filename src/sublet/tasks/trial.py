@@ -7,7 +7,7 @@ from typing import Any
 from invoke import Collection, Context
 
 from sublet.steps import PREPARE, STEPS
-from sublet.tasks import files, using
+from sublet.tasks import files, measuring, using
 from sublet.tasks.base import Text, command
 
 
@@ -198,5 +198,5 @@ def extend(_: Context, lease: str, inventory: Text = None, json: bool = False) -
 
 
 collection = Collection(
-    *map(_step_task, STEPS), prepare, bringup, teardown, audit, stop, extend, *using.TASKS, *files.TASKS
+    *map(_step_task, STEPS), prepare, bringup, teardown, audit, stop, extend, *using.TASKS, *measuring.TASKS, *files.TASKS
 )

@@ -1,4 +1,8 @@
-"""A stand-in for vLLM that starts at once: it takes each GPU through the stand-in for Ray, and says Paris."""
+"""A stand-in for vLLM that starts at once: it takes each GPU through the stand-in for Ray, and says Paris.
+
+It streams at a known pace: /run/stand-in/pace holds the seconds to the first token, and between tokens.
+As vLLM on a CPU does, it heeds --max-num-seqs and dies of an FP8 cache. With --quantization it talks nonsense.
+"""
 
 import argparse
 import json
@@ -10,17 +14,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import ray
+CONTEXT = 2048
 
-for name in (
-    "entrypoints",
-    "entrypoints.cli",
-    "entrypoints.cli.main",
-    "entrypoints.cli.serve",
-    "utils",
-    "utils.argparse_utils",
-):
-    sys.modules[f"vllm.{name}"] = sys.modules[__name__]
+for name in ("entrypoints", "entrypoints.cli", "entrypoints.cli.main", "entrypoints.cli.serve", "utils"):
+    if __name__ == "vllm":  # Unit tests load only the server, under another name.
+        sys.modules[f"vllm.{name}"] = sys.modules["vllm.utils.argparse_utils"] = sys.modules[__name__]
 
 
 class FlexibleArgumentParser(argparse.ArgumentParser):
@@ -32,14 +30,44 @@ class ServeSubcommand:
     subparser_init = validate = lambda *_: None
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, port, pace=(0, 0), sequences=256, answer=" Paris."):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.pace, self.sequences, self.answer, self.prompts = pace, threading.Semaphore(sequences), answer, []
+
+
 class Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
     def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        asked = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        prompt = asked.get("prompt", "")
+        tokens = prompt if isinstance(prompt, list) else [hash(word) % 50_000 for word in prompt.split()]
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"text": " Paris."}]}).encode())
+        if self.path == "/tokenize":
+            self.wfile.write(json.dumps({"tokens": tokens, "max_model_len": CONTEXT}).encode())
+        elif self.path == "/metrics":
+            self.wfile.write(b'vllm:prompt_tokens_total{engine="0"} %d\n' % sum(map(len, self.server.prompts)))
+        else:
+            self.server.prompts.append(tokens)
+            if asked.get("stream"):
+                with self.server.sequences:
+                    self.stream(len(tokens), asked["max_tokens"])
+            else:
+                self.wfile.write(json.dumps({"choices": [{"text": self.server.answer}]}).encode())
 
     do_POST = do_GET
+
+    def stream(self, prompt_tokens, count):
+        started, (first, gap) = time.monotonic(), self.server.pace
+        for number in range(count):
+            time.sleep(max(0, started + first + number * gap - time.monotonic()))
+            self.wfile.write(b"data: %s\n\n" % json.dumps({"choices": [{"text": self.server.answer}]}).encode())
+        usage = {"choices": [], "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": count}}
+        self.wfile.write(b"data: %s\n\ndata: [DONE]\n\n" % json.dumps(usage).encode())
 
 
 def die_with(worker):
@@ -50,6 +78,11 @@ def die_with(worker):
 
 
 def main():
+    import ray
+
+    flags = dict(zip(sys.argv, sys.argv[1:]))  # noqa: B905, RUF007
+    if flags.get("--kv-cache-dtype") == "fp8":
+        sys.exit("NotImplementedError: there is no FP8 cache on a CPU")
     for node in ray.nodes():
         for gpu in range(node["Resources"]["GPU"]):
             worker = ray.call(node["at"], do="work", gpu=gpu)
@@ -58,4 +91,7 @@ def main():
     while Path("/run/stand-in/loading").exists():
         print("Loading", flush=True)
         time.sleep(1)
-    ThreadingHTTPServer(("127.0.0.1", 8000), Handler).serve_forever()
+    paced = Path("/run/stand-in/pace")
+    pace = tuple(map(float, paced.read_text().split())) if paced.exists() else (0, 0)
+    answer = "!!!!" if "--quantization" in flags else " Paris."
+    Server(8000, pace, int(flags.get("--max-num-seqs", 256)), answer).serve_forever()

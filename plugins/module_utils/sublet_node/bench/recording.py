@@ -14,54 +14,70 @@ from pathlib import Path
 from typing import Any
 
 from .. import client, gpus, layout, logs, server, system
-from ..findings import refusal
-from . import passes, stream
+from ..findings import Refusal, refusal
+from . import passes, prompts, stream, witness
 
 FORMAT = 1
 LAUNCHES, BENCHES, REQUESTS = "launches.jsonl", "benches.jsonl", "requests.jsonl"
 
 _MEMORY_LINE = re.compile("Model loading took|Total CPU offloaded parameters|KV cache (memory|size):")
-_INFERENCE_LINE = re.compile(r'"POST /(?!tokenize|detokenize)')
-_PROMPT_COUNTER = re.compile(r"^vllm:prompt_tokens_total\S* (\S+)", re.MULTILINE)
 
 Served = dict[str, Any]
 
 
-def note_launch(served: Served, script: str, plan: Any, output_tokens: int) -> dict[str, Any] | None:
+def note_launch(served: Served, script: str, trial: Any, output_tokens: int) -> None:
     """Once for each start of the server, as soon as it listens: what it runs with, and its cold request."""
-    launch, known = _launch(), _path(served, LAUNCHES)
-    if known.exists() and launch in known.read_text():
-        return None
+    if this_launch(served):
+        return
     names = []
     with suppress(OSError):
         names = [gpu["name"] for gpu in gpus.listing().values()]
-    about = {
-        "launch": launch,
-        "at": round(time.time(), 3),
-        "load_seconds": round(system.seconds_active(layout.SERVER_UNIT), 1),
-        "script": Path(script).read_text(),
-        "plan": plan,
-        "head_gpus": names,
-        "memory_lines": [line[:300] for line in logs.since_start(served["log"]) if _MEMORY_LINE.search(line)],
-    }
-    _append(served, LAUNCHES, [about])  # First, so that no later attempt takes itself for the first.
     target = _target(served, server.ANSWER_SECONDS)
-    records = passes.run(target, 1, passes.PROMPT_TOKENS, output_tokens, _operator_is_gone)
-    for record in records:
-        phase = "cold" if _was_the_only_one(served, target, record) else "unproven"
-        record.update(launch=launch, bench=None, phase=phase, number=1)
-    _append(served, REQUESTS, records)
-    return records[0] if records else None
+    is_fresh = not (witness.logged_requests(served["log"]) or witness.prompt_tokens(target))
+    about = {
+        "launch": _launch(),
+        "at": round(time.time(), 3),
+        "seconds_since_start": round(system.seconds_active(layout.SERVER_UNIT), 1),
+        "script": Path(script).read_text(),
+        "trial": trial,
+        "head_gpus": names,
+        "memory_lines": [line[:300] for line in logs.from_start(served["log"]) if _MEMORY_LINE.search(line)],
+    }
+    # A full disk or a short context costs the figure, and not the trial.
+    with suppress(OSError, Refusal):
+        _append(served, LAUNCHES, [about])  # First, so that no later attempt takes itself for the first.
+        if is_fresh and output_tokens > 0:
+            for record in passes.run(target, 1, passes.PROMPT_TOKENS, output_tokens, _operator_is_gone):
+                phase = "cold" if _was_the_only_one(served, target, record) else "unproven"
+                names_of = {"launch": about["launch"], "bench": None, "phase": phase, "number": 1}
+                _append(served, REQUESTS, [{**names_of, **record}])
 
 
 def _was_the_only_one(served: Served, target: stream.Target, record: dict[str, Any]) -> bool:
-    """By the server's own account: anyone may have asked it something since it began to listen."""
-    if logged := sum(bool(_INFERENCE_LINE.search(line)) for line in logs.since_start(served["log"])):
-        return logged == 1
-    with suppress(OSError, ValueError):
-        counts = _PROMPT_COUNTER.findall(client.fetch(f"{target.url}/metrics").decode())
-        return bool(counts and sum(map(float, counts)) == record["prompt_tokens"])
-    return False
+    """Anyone may have asked it something meanwhile. One account must say that nobody did, and neither deny it."""
+    logged, counted = witness.logged_requests(served["log"]), witness.prompt_tokens(target)
+    accounts = ([logged == 1] if logged else []) + ([] if counted is None else [counted == record["prompt_tokens"]])
+    return bool(accounts) and all(accounts)
+
+
+def this_launch(served: Served) -> dict[str, Any] | None:
+    launch = _launch()
+    with suppress(OSError):
+        for line in _path(served, LAUNCHES).read_text().splitlines():
+            with suppress(ValueError):
+                if (record := json.loads(line))["launch"] == launch:
+                    return dict(record)
+    return None
+
+
+def check(served: Served, load: dict[str, int]) -> None:
+    """Before anything is started for a benchmark."""
+    with _alone(served):
+        found = server.state()
+    if found["state"] != "serving":
+        message = f"The server cannot be measured: {found.get('problem') or 'it is still loading'}"
+        raise refusal("bench-failed", message, "Run invoke trial.bringup.")
+    prompts.make(_target(served), 0, load["prompt_tokens"], load["output_tokens"])
 
 
 def note_bench(served: Served, about: dict[str, Any]) -> None:
@@ -70,8 +86,12 @@ def note_bench(served: Served, about: dict[str, Any]) -> None:
 
 def run_pass(served: Served, names: dict[str, Any], load: dict[str, int]) -> list[dict[str, Any]]:
     with _alone(served):
-        names = {**names, "launch": _launch()}
-        records = [{**names, **each} for each in passes.run(_target(served), **load, abandoned=_operator_is_gone)]
+        launch, target = _launch(), _target(served)
+        before = witness.prompt_tokens(target)
+        records = passes.run(target, load["streams"], load["prompt_tokens"], load["output_tokens"], _operator_is_gone)
+        after, ours = witness.prompt_tokens(target), [each["prompt_tokens"] for each in records]
+        shared = None if before is None or after is None or None in ours else after - before > sum(ours)
+        records = [{"launch": launch, **names, **each, "shared": shared} for each in records]
         _append(served, REQUESTS, records)
     return records
 
@@ -90,7 +110,7 @@ def _path(served: Served, name: str) -> Path:
 
 
 def _append(served: Served, name: str, records: Sequence[dict[str, Any]]) -> None:
-    with open(_path(served, name), "a", encoding="utf-8") as file:
+    with open(os.open(_path(served, name), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as file:
         file.write("".join(json.dumps({"format": FORMAT, **each}) + "\n" for each in records))
 
 

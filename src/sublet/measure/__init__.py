@@ -1,0 +1,1 @@
+"""Measuring a trial: the protocol, the run directory's raw data, and the figures made of it."""

@@ -1,0 +1,52 @@
+"""Runs a benchmark, and reads its measurement back from the run directory."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from sublet import paths
+from sublet.measure import runs
+from sublet.measure.protocol import Protocol
+from sublet.session import Session
+from sublet_node.findings import Finding, refusal
+
+
+def run(session: Session, wanted: Protocol, label: str, cancelled: Callable[[], bool] = bool) -> runs.Measurement:
+    try:
+        done = session.play("bench", cancelled=cancelled, bench=wanted.model_dump(), label=label).checked()
+    except KeyboardInterrupt:
+        session.play("bench_end")
+        raise
+    [(head, sent)] = done.of("sublet_bench").items()
+    folder = paths.runs() / done.of("sublet_facts")[head]["loan"]["id"]
+    if not (found := "run" in done.results[head]["sublet_collect"] and runs.Run(folder).measurement(sent["bench"])):
+        fix = "Make room there, or set SUBLET_RUNS. The head keeps them, and teardown copies them again."
+        raise refusal("disk-space", f"The measurements did not reach {folder}", fix)
+    return found
+
+
+def findings(measurement: runs.Measurement) -> list[Finding]:
+    own = [each for each in measurement.requests if each["bench"]]
+    fix = "Run invoke trial.status, and read invoke trial.logs."
+    return [
+        Finding("bench-failed", f"{count} of {len(own)} requests failed: {error}", fix, measurement.run.head)
+        for error, count in Counter(each["error"] for each in own if each["error"]).items()
+    ]
+
+
+def cautions(measurement: runs.Measurement) -> list[str]:
+    """What a reader of its figures should know."""
+    said, phases, serve = [], measurement.phases, measurement.trial["serve"]
+    if "unproven" in phases:
+        said.append("No cold figure: the server's log and counters do not show that its first request was ours alone.")
+    elif "cold" not in phases:
+        said.append("No cold figure: no request was timed before the server's first answer.")
+    if shared := sum(each["shared"] for found in phases.values() for each in found["passes"]):
+        said.append(f"Someone else used the server during {shared} of the passes, so their figures are too low.")
+    if any(each["cached_tokens"] for each in measurement.requests):
+        said.append("The server reports prefix cache hits, so first tokens came too soon.")
+    if any(not each["error"] and not each["output_tokens"] for each in measurement.requests):
+        said.append("The server did not report its token counts, so there are no rates.")
+    most = serve.get("max-num-seqs")
+    if "load" in phases and isinstance(most, int) and phases["load"]["streams"] > most:
+        said.append(f"max-num-seqs is {most}, so some streams waited for others; that counts as time to first token.")
+    return said

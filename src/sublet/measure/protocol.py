@@ -1,0 +1,50 @@
+"""What a benchmark sends. The defaults are the reference trial's."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from sublet.trial import Section
+from sublet_node.bench import passes
+from sublet_node.findings import Finding, Refusal
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, bool) or not str(value).removeprefix("-").isdecimal():
+        raise ValueError(f"give a whole number, not {value!r}")
+    return int(value)
+
+
+Count = Annotated[int, BeforeValidator(_whole), Field(ge=1)]
+# A thread and a socket for each, within a process's usual 1,024 open files.
+Concurrency = Annotated[Count, Field(le=512)]
+
+
+class Protocol(Section):
+    concurrency: Concurrency = 4
+    prompt_tokens: Count = passes.PROMPT_TOKENS
+    output_tokens: Count = passes.OUTPUT_TOKENS
+    passes: Annotated[Count, Field(le=1000)] = 2
+
+    def load(self, streams: int) -> dict[str, int]:
+        return {"streams": streams, "prompt_tokens": self.prompt_tokens, "output_tokens": self.output_tokens}
+
+    def schedule(self) -> Iterator[tuple[str, int, dict[str, int]]]:
+        """Phase, pass and load. The cold request is not here: only the server's start can send it."""
+        yield "warm", 1, self.load(1)
+        for number in range(1, self.passes + 1):
+            yield "load", number, self.load(self.concurrency)
+
+
+def problems(error: ValidationError) -> list[str]:
+    said = (": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]])) for each in error.errors())
+    return [each.replace("Value error, ", "") for each in said]
+
+
+def checked(settings: Any) -> Protocol:
+    try:
+        return Protocol.model_validate(settings)
+    except ValidationError as error:
+        fix = "Correct it; invoke --help trial.bench lists the settings."
+        raise Refusal(*(Finding("bad-argument", problem, fix) for problem in problems(error))) from error

@@ -1,0 +1,102 @@
+"""Measuring a trial, reporting on it, and looking for a faster configuration."""
+
+import sys
+from pathlib import Path
+
+from invoke import Context
+
+from sublet.tasks.base import Text, command
+
+
+@command(
+    concurrency="Streams at once. Default: 4.",
+    prompt_tokens="Each prompt's length. Default: 64.",
+    output_tokens="Each answer's length. Default: 128.",
+    passes="How often the streams are sent. Default: 2.",
+    label="A name for this benchmark in the report.",
+)
+def bench(
+    _: Context,
+    inventory: Text = None,
+    concurrency: Text = None,
+    prompt_tokens: Text = None,
+    output_tokens: Text = None,
+    passes: Text = None,
+    label: Text = None,
+    json: bool = False,
+) -> None:
+    """Measure the running server: one stream, then several at once, with telemetry from every node."""
+    from sublet import console
+    from sublet.measure import bench as benches
+    from sublet.measure import figures, protocol
+    from sublet.session import Session
+
+    given = {"concurrency": concurrency, "prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
+    wanted = protocol.checked({key: value for key, value in (given | {"passes": passes}).items() if value is not None})
+    found = benches.run(Session(inventory), wanted, label or "")
+    findings, cautions = benches.findings(found), benches.cautions(found)
+    shown = {
+        "bench": found.bench["bench"],
+        "settings": wanted.model_dump(),
+        "results": found.phases,
+        "notes": cautions,
+        "run_directory": str(found.run.folder),
+        "findings": [each.to_json() for each in findings],
+    }
+    lines = [*figures.aligned(figures.table(found.phases)), *cautions, f"Run directory: {found.run.folder}"]
+    console.show(shown, lines, json)
+    console.report(findings)
+    sys.exit(console.exit_status(findings))
+
+
+@command(
+    run="A run directory, or a loan's id. Give it twice or more to compare runs. Default: the latest.",
+    out="The folder to write to. Default: the first run directory.",
+)
+def report(_: Context, run: list[str] | None = None, out: Text = None, json: bool = False) -> None:
+    """Write a run's report, as Markdown and as one HTML page. It touches no node."""
+    from sublet import console
+    from sublet.measure import runs
+    from sublet.report import writing
+
+    folders = list(dict.fromkeys(map(runs.find, run) if run else [runs.find(None)]))
+    shown, lines = writing.write(folders, Path(out).expanduser() if out else folders[0])
+    console.show({**shown, "findings": []}, lines, json)
+
+
+report.iterable = ["run"]
+
+
+@command(
+    sweep="A sweep file, or a name in trials/sweeps/. Default: the one named like the running trial.",
+    trial="The trial that the variants change. Default: the running one.",
+    check="Say which variants the plan allows, and change nothing. It needs no loan.",
+    retry="Try again the variants that failed.",
+    resume="An earlier loan's run directory, whose results for this sweep are kept.",
+)
+def sweep(
+    _: Context,
+    sweep: Text = None,
+    inventory: Text = None,
+    trial: Text = None,
+    check: bool = False,
+    retry: bool = False,
+    resume: Text = None,
+    json: bool = False,
+) -> None:
+    """Serve and measure variants of the running trial in its loan, rank them, and write the winner's trial file."""
+    from sublet import console
+    from sublet.measure import runs
+    from sublet.session import Session, checked_trial
+    from sublet.sweep import file, ranking, sweeping
+
+    if sweep is not None:
+        file.load(file.find(sweep))
+    wanted = sweeping.Wanted(sweep, checked_trial(trial), retry, runs.find(resume) if resume else None)
+    state, findings = (sweeping.preview if check else sweeping.run)(Session(inventory), wanted)
+    console.show({**state, "findings": [each.to_json() for each in findings]}, ranking.describe(state), json)
+    console.report(findings)
+    sys.exit(1 if findings else 0)
+
+
+TASKS = (bench, report, sweep)
