@@ -13,7 +13,7 @@ from ansible.module_utils.sublet_node.module import serve
 def job(seconds: int, limit: int, script: str, trial: Any, output_tokens: int, dry_run: bool) -> dict[str, Any]:
     served = server.endpoint()
     if (heard := server.listen(served, seconds, limit))["listening"]:
-        recording.note_launch(served, script, trial, output_tokens)
+        recording.note_launch(served, script, trial, output_tokens, limit)
     return dict(heard)
 
 

@@ -31,11 +31,11 @@ class Session:
         if self.lab_is_down:
             lab.up(console.say)
 
-    def play(self, playbook: str, **variables: Any) -> runner.Run:
+    def play(self, playbook: str, *more: str, **variables: Any) -> runner.Run:
         if playbook != "inventory" and self.lab_is_down:
             raise refusal("lab-unavailable", "The lab is down", "Run invoke lab.up, or invoke trial.bringup.")
         with console.progress(lambda: playbook) as listener:
-            return runner.play([playbook], self.inventory, listener, **variables)
+            return runner.play([playbook, *more], self.inventory, listener, **variables)
 
     def inspect(self) -> Fleet:
         return fleet_of(self.play("inspect").checked())

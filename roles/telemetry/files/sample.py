@@ -78,7 +78,9 @@ class Host:
 
         def rate(name: str, per: str = "seconds", scale: int = 1) -> float | None:
             old, new, span = before[name], now[name], (now[per] or 0) - (before[per] or 0)
-            return None if old is None or new is None or new < old or span <= 0 else round(scale * (new - old) / span, 1)
+            return (
+                None if old is None or new is None or new < old or span <= 0 else round(scale * (new - old) / span, 1)
+            )
 
         memory = {line.split(":")[0]: int(line.split()[1]) >> 10 for line in read("/proc/meminfo").splitlines()[:3]}
         return {

@@ -9,6 +9,8 @@ from sublet.measure.protocol import Protocol
 from sublet.session import Session
 from sublet_node.findings import Finding, refusal
 
+NO_COLD = "No cold figure"
+
 
 def run(session: Session, wanted: Protocol, label: str, cancelled: Callable[[], bool] = bool) -> runs.Measurement:
     try:
@@ -35,18 +37,18 @@ def findings(measurement: runs.Measurement) -> list[Finding]:
 
 def cautions(measurement: runs.Measurement) -> list[str]:
     """What a reader of its figures should know."""
-    said, phases, serve = [], measurement.phases, measurement.trial["serve"]
+    said, phases = [], measurement.phases
     if "unproven" in phases:
-        said.append("No cold figure: the server's log and counters do not show that its first request was ours alone.")
+        said.append(f"{NO_COLD}: the server's log and counters do not show that its first request was ours alone.")
     elif "cold" not in phases:
-        said.append("No cold figure: no request was timed before the server's first answer.")
+        said.append(f"{NO_COLD}: no request was timed before the server's first answer.")
     if shared := sum(each["shared"] for found in phases.values() for each in found["passes"]):
         said.append(f"Someone else used the server during {shared} of the passes, so their figures are too low.")
     if any(each["cached_tokens"] for each in measurement.requests):
         said.append("The server reports prefix cache hits, so first tokens came too soon.")
     if any(not each["error"] and not each["output_tokens"] for each in measurement.requests):
         said.append("The server did not report its token counts, so there are no rates.")
-    most = serve.get("max-num-seqs")
-    if "load" in phases and isinstance(most, int) and phases["load"]["streams"] > most:
+    if measurement.waiting_streams:
+        most = measurement.trial["serve"]["max-num-seqs"]
         said.append(f"max-num-seqs is {most}, so some streams waited for others; that counts as time to first token.")
     return said

@@ -11,6 +11,8 @@ Json = dict[str, Any]
 
 MISSING = "n/a"
 PHASES = ("cold", "unproven", "warm", "load")
+# A few passes can agree by chance, so a smaller difference is always a tie.
+LEAST_NOISE_PCT = 2.0
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -22,6 +24,10 @@ def spread(values: Iterable[float | None]) -> float | None:
     """How far the highest is above the lowest, in percent."""
     known = list(filter(None, values))
     return 100 * (max(known) / min(known) - 1) if len(known) > 1 else None
+
+
+def is_tie(one: float, other: float, *spreads: float | None) -> bool:
+    return (spread([one, other]) or 0) <= max(LEAST_NOISE_PCT, *(each or 0 for each in spreads))
 
 
 def percentiles(values: Sequence[float]) -> dict[str, float | None]:

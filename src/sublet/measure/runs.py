@@ -68,6 +68,11 @@ class Measurement:
         return planned.as_launched(self.launch) if self.launch else self.run.settings[self.run.head]["trial"]
 
     @property
+    def waiting_streams(self) -> int:
+        most, streams = self.trial["serve"].get("max-num-seqs"), self.phases.get("load", {}).get("streams", 0)
+        return int(max(0, streams - most)) if isinstance(most, int) else 0
+
+    @property
     def label(self) -> str:
         number = [each.bench.get("bench") for each in self.run.measurements].index(self.bench.get("bench")) + 1
         return self.bench.get("label") or (f"benchmark {number}" if self.bench else "no benchmark")
@@ -113,9 +118,22 @@ class Run:
         benches = [each for each in self.lines(self.head, recording.BENCHES) if each["bench"] in sent]
         for bench in benches or [{}]:
             launch = bench.get("launch") or next(reversed(self.launches), "")
-            own = [each for each in requests if each["launch"] == launch and each["bench"] in (None, bench.get("bench"))]
+            own = [
+                each for each in requests if each["launch"] == launch and each["bench"] in (None, bench.get("bench"))
+            ]
             found.append(Measurement(self, self.launches.get(launch, {}), bench, own))
         return found
+
+    @property
+    def by_hand(self) -> list[Measurement]:
+        """Those that no sweep made."""
+        swept = {bench for sweep in self.sweeps for each in sweep["variants"] for bench in each["benches"]}
+        return [each for each in self.measurements if each.bench.get("bench") not in swept]
+
+    @property
+    def chief(self) -> Measurement:
+        """The one that a report leads with: the latest by hand, or else a sweep's baseline."""
+        return self.by_hand[-1] if self.by_hand else self.measurements[0]
 
     def measurement(self, bench: str) -> Measurement | None:
         return next((each for each in self.measurements if each.bench.get("bench") == bench), None)

@@ -198,5 +198,14 @@ def extend(_: Context, lease: str, inventory: Text = None, json: bool = False) -
 
 
 collection = Collection(
-    *map(_step_task, STEPS), prepare, bringup, teardown, audit, stop, extend, *using.TASKS, *measuring.TASKS, *files.TASKS
+    *map(_step_task, STEPS),
+    prepare,
+    bringup,
+    teardown,
+    audit,
+    stop,
+    extend,
+    *using.TASKS,
+    *measuring.TASKS,
+    *files.TASKS,
 )

@@ -80,7 +80,7 @@ def die_with(worker):
 def main():
     import ray
 
-    flags = dict(zip(sys.argv, sys.argv[1:]))  # noqa: B905, RUF007
+    flags = dict(zip(sys.argv, sys.argv[1:]))  # noqa: B905
     if flags.get("--kv-cache-dtype") == "fp8":
         sys.exit("NotImplementedError: there is no FP8 cache on a CPU")
     for node in ray.nodes():

@@ -25,14 +25,14 @@ _MEMORY_LINE = re.compile("Model loading took|Total CPU offloaded parameters|KV 
 Served = dict[str, Any]
 
 
-def note_launch(served: Served, script: str, trial: Any, output_tokens: int) -> None:
+def note_launch(served: Served, script: str, trial: Any, output_tokens: int, limit: float) -> None:
     """Once for each start of the server, as soon as it listens: what it runs with, and its cold request."""
     if this_launch(served):
         return
     names = []
     with suppress(OSError):
         names = [gpu["name"] for gpu in gpus.listing().values()]
-    target = _target(served, server.ANSWER_SECONDS)
+    target = _target(served, max(server.ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
     is_fresh = not (witness.logged_requests(served["log"]) or witness.prompt_tokens(target))
     about = {
         "launch": _launch(),

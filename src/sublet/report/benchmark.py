@@ -1,0 +1,114 @@
+"""The sections of a report that belong to one benchmark."""
+
+from sublet.measure import bench, bottleneck, figures, telemetry
+from sublet.measure.figures import milliseconds, number
+from sublet.measure.runs import Measurement
+from sublet.measure.telemetry import Telemetry
+from sublet.report import chart
+from sublet.report.document import Code, Items, Part, Section, Table, Text
+
+
+def gibibytes(size: float | None) -> str:
+    return number(size and size / 2**30, " GiB", 1)
+
+
+def parts(measurement: Measurement) -> list[Part]:
+    seen = telemetry.of(measurement)
+    found: list[Part] = [_results(measurement)]
+    if measurement.bench:
+        verdict, evidence = bottleneck.of(measurement, seen)
+        found.append(Section("Requests and telemetry", [chart.of(measurement, seen), *_usage(seen)], "measured"))
+        found.append(Section("Likely bottleneck", [Text(verdict, stands_out=True), Items(evidence)], "inferred"))
+        found += [_memory(measurement, seen), *_ceilings(measurement)]
+    if measurement.phases:
+        found.append(_detail(measurement))
+    script = measurement.launch.get("script") or measurement.run.text("serve.sh")
+    return [*found, Section("Command", [Code(script) if script else Text("No server was started.")])]
+
+
+def _results(measurement: Measurement) -> Section:
+    if not measurement.phases:
+        return Section("Results", [Text("No request was timed.")])
+    errors = dict.fromkeys(f"Error: {each['error']}" for each in measurement.requests if each["error"])
+    table, notes = Table(figures.table(measurement.phases)), Items([*bench.cautions(measurement), *errors])
+    return Section(f"Results: {measurement.label}", [table, notes], "measured")
+
+
+def _detail(measurement: Measurement) -> Section:
+    percentiles = [["Requests", "Decode tokens/s", "First token: p50, p90, p99", "Token gap: p50, p90, p99"]]
+    passes = [["Requests", "Pass", "Seconds", "Total tokens/s", "Each stream"]]
+    for phase, found in measurement.phases.items():
+        title, first, gap = figures.title(phase, found), found["first_token"].values(), found["gap"].values()
+        firsts, gaps = ", ".join(number(each, " s", 3) for each in first), ", ".join(map(milliseconds, gap))
+        percentiles.append([title, number(found["decode"]), firsts, gaps])
+        passes += (
+            [title, str(n), number(each["seconds"]), number(each["total"]), ", ".join(map(number, each["streams"]))]
+            for n, each in enumerate(found["passes"], 1)
+        )
+    sample = [Text("How the model began its last answer:"), Code(measurement.requests[-1]["text"])]
+    return Section("Percentiles and passes", [Table(percentiles), Table(passes), *sample], "measured")
+
+
+def _usage(seen: Telemetry) -> list[Part]:
+    gpus = [["GPU", "Busy", "Power", "Power limit", "Peak temperature", "PCIe link"]] + [
+        [
+            each.name,
+            number(each.mean("busy_pct"), "%", 0),
+            number(each.mean("power_w"), " W", 0),
+            number(each.peak("power_limit_w"), " W", 0),
+            number(each.peak("temperature_c"), " °C", 0),
+            each.pcie_link() or figures.MISSING,
+        ]
+        for each in seen.gpus
+    ]
+    hosts = [["Node", "CPU", "Fabric", "Fabric's peak", "Clock known to", "Sampler's share of a core"]] + [
+        [
+            each.name,
+            number(each.mean("cpu_pct"), "%", 0),
+            number(each.mean("fabric_mbit"), " Mbit/s", 1),
+            number(each.peak("fabric_mbit"), " Mbit/s", 1),
+            milliseconds(each.clock_within),
+            number(each.cost_pct, "%"),
+        ]
+        for each in seen.hosts
+    ]
+    said = Text("Means and peaks over the passes with several streams.")
+    return [said, Table(gpus), Table(hosts), Items(seen.problems)]
+
+
+def _memory(measurement: Measurement, seen: Telemetry) -> Section:
+    plan = measurement.bench["plan"] or {"stages": [], "nodes": {}}
+    stages = {(gpu["node"], gpu["index"]): stage for stage in plan["stages"] for gpu in stage["gpus"]}
+    gpus = [["GPU", "Planned: weights that stay", "Planned: offloaded", "Planned: budget", "Observed: peak in use"]]
+    for each in seen.gpus:
+        stage = stages.get((each.node, each.gpu))
+        sizes = (stage["weights"] - stage["offloaded"], stage["offloaded"], stage["budget"]) if stage else [None] * 3
+        gpus.append([each.name, *map(gibibytes, sizes), number(each.peak("memory_gib"), " GiB", 1)])
+    hosts = [["Node", "Planned: pinned", "Planned: RAM in use", "Observed: peak RAM in use"]]
+    for each in seen.hosts:
+        planned = (gibibytes(plan["nodes"].get(each.node, {}).get(key)) for key in ("pinned", "needed"))
+        hosts.append([each.name, *planned, number(each.peak("ram_gib"), " GiB", 1)])
+    why_not = measurement.bench.get("unplanned")
+    said = "Planned figures, in italics, are estimates. vLLM fills what the weights leave of the budget with KV cache."
+    found: list[Part] = [Text(f"There is no plan: {why_not}" if why_not else said)]
+    found += [Table(gpus, estimated=(1, 2, 3)), Table(hosts, estimated=(1, 2))]
+    if lines := measurement.launch.get("memory_lines"):
+        found += [Text("What vLLM logged:"), Code("\n".join(lines))]
+    return Section("Memory, planned against observed", found)
+
+
+def _ceilings(measurement: Measurement) -> list[Section]:
+    if not (estimates := (measurement.bench["plan"] or {}).get("estimates")):
+        return []
+    own_link = next((each for each in estimates["links"] if each["mbit"] == estimates["link_mbit"]), {})
+    rows = [
+        ["Path", "Bytes a token", "Tokens/s at most"],
+        ["PCIe", number(estimates["pcie_bytes_per_token"], digits=0), number(estimates["pcie_ceiling"], digits=1)],
+        [
+            "Fabric",
+            number(estimates["fabric_bytes_per_token"], digits=0),
+            number(own_link.get("fabric_ceiling"), "", 1),
+        ],
+    ]
+    said = Text("From the plan, with all computing taken as free.")
+    return [Section("Ceilings for one stream", [said, Table(rows)], "estimated")]

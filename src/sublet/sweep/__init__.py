@@ -1,0 +1,1 @@
+"""Trying variants of a trial within one loan."""

@@ -1,0 +1,130 @@
+"""What a sweep is to try, and what has come of it. It is saved after each variant, so that the sweep can resume."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from sublet import serving
+from sublet.fleet import Fleet
+from sublet.measure import bench, protocol, runs
+from sublet.plan.planner import Planner
+from sublet.sweep import file, ranking
+from sublet.sweep.file import BASELINE, Variant
+from sublet.trial import Trial
+from sublet_node import files
+from sublet_node.findings import Refusal, refusal
+
+Json = dict[str, Any]
+
+FORMAT = 1
+_UNTRIED: Json = {"outcome": "untried", "reason": "", "notes": [], "passes": [], "benches": [], "seconds": None}
+_KEPT = (*_UNTRIED, "served")
+
+
+class Record:
+    def __init__(self, path: Path, trial_name: str, planner: Planner, fleet: Fleet) -> None:
+        self.sweep, self.trial_name = file.load(path), trial_name
+        self.folder = Path()
+        self.trials: dict[str, Json] = {}
+        self.variants: list[Json] = []
+        for name, variant in {BASELINE: Variant(), **self.sweep.variants}.items():
+            try:
+                self.trials[name] = variant.applied_to(planner.trial)
+                self.variants.append(self._planned(name, variant, planner, fleet))
+            except ValidationError as error:
+                raise file.unusable(path, *(f": {name}: {each}" for each in protocol.problems(error))) from error
+            except Refusal as error:
+                raise file.unusable(path, *(f": {name}: {each.message}" for each in error.findings)) from error
+        self.state: Json = {
+            "format": FORMAT,
+            "sweep": path.stem,
+            "trial": trial_name,
+            "bench": self.sweep.bench.model_dump(),
+            "rank_by": self.sweep.rank_by,
+            "variants": self.variants,
+        }
+
+    def _planned(self, name: str, variant: Variant, planner: Planner, fleet: Fleet) -> Json:
+        trial = Trial.model_validate(self.trials[name])
+        run = replace(planner, trial=trial).run()
+        reasons = []
+        for each in (*run.findings, *run.foregone):
+            node = fleet.nodes.get(each.node) or fleet.head
+            if each.id not in (*trial.waive, *(node.host["waive"] if node else [])):
+                reasons.append(each.message)
+        load, context = self.sweep.bench, run.settings.context
+        if context and load.prompt_tokens + load.output_tokens > context:
+            reasons.append(f"A context of {context} is too short for the benchmark's requests")
+        tuned = [each.read_text() for each in serving.moe_configs(trial)]
+        decisive = trial.model_dump(mode="json", include={"model", "patches", "serve", "layer_split", "known_answer"})
+        changes = variant.model_dump(mode="json", exclude_unset=True)
+        return {
+            "name": name,
+            "changes": changes.pop("serve", {}) | changes,
+            "fingerprint": files.fingerprint([decisive, trial.runtime.wanted(), tuned, load.model_dump()]),
+            **_UNTRIED,
+            # The baseline has been served, whatever the plan says of it.
+            **({"outcome": "skipped", "reason": reasons[0]} if reasons and name != BASELINE else {}),
+        }
+
+    def take_up(self, run: Path, earlier: Path | None, retry: bool) -> None:
+        """Keeps each result whose settings and load are still the same."""
+        self.folder = run / "sweeps" / self.state["sweep"]
+        sources = [each / "sweeps" / self.folder.name / "sweep.json" for each in (earlier, run) if each]
+        if earlier and not sources[0].exists():
+            raise refusal("bad-argument", f"{earlier} has no sweep {self.folder.name}", "Correct --resume or --sweep.")
+        final = ("measured",) if retry else ("measured", "failed")
+        for source in sources:
+            with runs.reading(source):
+                done = (each for each in runs.read_json(source).get("variants", []) if each["outcome"] in final)
+                by_settings = {(each["name"], each["fingerprint"]): each for each in done}
+            for variant in self.variants:
+                found = by_settings.get((variant["name"], variant["fingerprint"]), {})
+                variant.update({key: found[key] for key in _KEPT if key in found})
+        self.save()
+
+    def add(self, variant: Json, found: runs.Measurement) -> None:
+        """The baseline is measured more than once, and keeps all its passes."""
+        variant["benches"] = [*variant["benches"], found.bench["bench"]]
+        passes = found.phases.get("load", {}).get("passes", [])
+        if problems := bench.findings(found):
+            raise Refusal(*problems)
+        if not all(each["total"] for each in passes):
+            raise refusal("bench-failed", "The server did not report its token counts", "Use vLLM's own server.")
+        variant.update(
+            outcome="measured",
+            reason="",
+            notes=[each for each in bench.cautions(found) if not each.startswith(bench.NO_COLD)],
+            passes=variant["passes"] + [{key: each[key] for key in ranking.MEASURES} for each in passes],
+            served={key: found.trial[key] for key in ("serve", "layer_split")},
+        )
+
+    def trial_file(self, name: str) -> Path:
+        """Named like the running trial, since a loan admits no other."""
+        return self._write(f"variants/{name}/{self.trial_name}.yml", yaml.safe_dump(self.trials[name], sort_keys=False))
+
+    def save(self) -> None:
+        ranking.rank(self.state)
+        self.state["winner_file"] = None
+        if name := self.state["winner"]:
+            served = next(each["served"] for each in self.variants if each["name"] == name)
+            # With what `auto` came to, since that is what was measured.
+            keys = {key: value for key, value in (self.trials[name] | served).items() if value is not None}
+            header = f"# Trial {self.trial_name} as {name}, the winner of a sweep, served it. It has no smoke run.\n"
+            written = self._write(f"winner/{self.trial_name}.yml", header + yaml.safe_dump(keys, sort_keys=False))
+            self.state["winner_file"] = str(written)
+        self._write("sweep.json", json.dumps(self.state, indent=2))
+
+    def _write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        try:
+            self.folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (draft := path.with_suffix(".part")).write_text(text)
+            return draft.replace(path)
+        except OSError as error:
+            raise refusal("disk-space", f"The sweep cannot be saved: {error}", "Make room there.") from error
