@@ -10,6 +10,7 @@ pytestmark = pytest.mark.lab
 # Each scenario, with the steps that must run before it and have not yet.
 IN_A_LOAN = {
     "residents": ["runtime", "stage", "lease"],
+    "telemetry": [],
     "vllm_patch": [],
     "shared_memory": [],
     "ray_cluster": ["shm"],

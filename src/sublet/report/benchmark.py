@@ -45,7 +45,7 @@ def _detail(measurement: Measurement) -> Section:
             [title, str(n), number(each["seconds"]), number(each["total"]), ", ".join(map(number, each["streams"]))]
             for n, each in enumerate(found["passes"], 1)
         )
-    sample = [Text("How the model began its last answer:"), Code(measurement.requests[-1]["text"])]
+    sample: list[Part] = [Text("How the model began its last answer:"), Code(measurement.requests[-1]["text"])]
     return Section("Percentiles and passes", [Table(percentiles), Table(passes), *sample], "measured")
 
 
@@ -100,14 +100,14 @@ def _memory(measurement: Measurement, seen: Telemetry) -> Section:
 def _ceilings(measurement: Measurement) -> list[Section]:
     if not (estimates := (measurement.bench["plan"] or {}).get("estimates")):
         return []
-    own_link = next((each for each in estimates["links"] if each["mbit"] == estimates["link_mbit"]), {})
+    fabric = next((e["fabric_ceiling"] for e in estimates["links"] if e["mbit"] == estimates["link_mbit"]), None)
     rows = [
         ["Path", "Bytes a token", "Tokens/s at most"],
         ["PCIe", number(estimates["pcie_bytes_per_token"], digits=0), number(estimates["pcie_ceiling"], digits=1)],
         [
             "Fabric",
             number(estimates["fabric_bytes_per_token"], digits=0),
-            number(own_link.get("fabric_ceiling"), "", 1),
+            number(fabric, digits=1),
         ],
     ]
     said = Text("From the plan, with all computing taken as free.")

@@ -1,4 +1,4 @@
-"""A sweep's record, ranked and put into words. docs/sweeps.md describes the record."""
+"""A sweep's record, ranked and put into words. docs/sweeps.md describes the record; the baseline is its first variant."""
 
 import json
 from statistics import fmean
@@ -24,7 +24,7 @@ def rank(state: Json) -> None:
         values = [one[state["rank_by"]] for one in each["passes"]]
         each.update(score=fmean(values), spread_pct=figures.spread(values))
     measured.sort(key=lambda each: each["score"], reverse=state["rank_by"] != "first_token")
-    drift = next((each["spread_pct"] for each in measured if each["name"] == BASELINE), None)
+    drift = state["variants"][0].get("spread_pct")
     leader: Json = {}
     for place, each in enumerate(measured, 1):
         if leader and figures.is_tie(each["score"], leader["score"], each["spread_pct"], leader["spread_pct"], drift):
@@ -44,16 +44,12 @@ def _best(state: Json) -> list[str]:
     return [each["name"] for each in _in_order(state) if each.get("rank") == 1]
 
 
-def _baseline(state: Json) -> Json:
-    return next(each for each in state["variants"] if each["name"] == BASELINE)
-
-
 def changes(variant: Json) -> str:
     return ", ".join(f"{name}: {json.dumps(value)}".replace('"', "") for name, value in variant["changes"].items())
 
 
 def table(state: Json) -> list[list[str]]:
-    ranks, baseline = [each.get("rank") for each in state["variants"]], _baseline(state).get("score")
+    ranks, baseline = [each.get("rank") for each in state["variants"]], state["variants"][0].get("score")
     measures = sorted(MEASURES, key=lambda measure: measure != state["rank_by"])
     rows = [["Rank", "Variant", "Outcome", MEASURES[measures[0]], "Spread", "Against baseline"]]
     rows[0] += [MEASURES[measure] for measure in measures[1:]]

@@ -1,0 +1,3 @@
+---
+- name: Take the nodes
+  ansible.builtin.import_playbook: ../../playbooks/lease.yml
