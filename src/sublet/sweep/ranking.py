@@ -1,4 +1,4 @@
-"""A sweep's record, ranked and put into words. docs/sweeps.md describes the record; the baseline is its first variant."""
+"""A sweep's record, ranked and put into words. Its first variant is the baseline."""
 
 import json
 from statistics import fmean

@@ -132,6 +132,8 @@ class Sweeper:
         except KeyboardInterrupt:
             if time.monotonic() < deadline:
                 raise
+            variant["reason"] = "It was cut short, to keep the lease's margin"
+            self.record.save()
             return False
         except Refusal as failure:
             if any(each.id in _ENDS_THE_SWEEP for each in failure.findings):

@@ -1,0 +1,175 @@
+"""Sweeps: the file, what the plan rules out, the ranking, resuming and the lease. tests/lab runs them on nodes."""
+
+import json
+import time
+from pathlib import Path
+
+import headers
+import made_run
+import pytest
+import yaml
+from cli import invoke_json
+from stand_ins import refused
+from test_plan_command import EXAMPLE, trial
+
+from sublet import paths, runner
+from sublet import trial as trials
+from sublet.fleet import Fleet, Node
+from sublet.measure import bench, runs
+from sublet.plan import machines
+from sublet.plan.planner import Planner
+from sublet.sweep import file, ranking, sweeping
+from sublet.sweep.record import Record
+from sublet_node.findings import Finding
+
+VARIANTS = {name: {"serve": {"max-num-seqs": number}} for name, number in (("one", 1), ("two", 2), ("eight", 8))}
+HOST = {"is_head": True, "gpus": [0, 1, 2], "waive": [], "env": {}}
+
+
+def test_the_reference_sweep_against_the_plan(tmp_path):
+    shown = invoke_json(
+        "trial.sweep", "--check", "--sweep", "qwen3.5-397b", *EXAMPLE, trial(tmp_path, headers.qwen_files())
+    )
+    baseline, first, *_ = shown["variants"]
+    assert (baseline["name"], first["changes"]) == ("baseline", {"cpu-offload-gb": 48})
+    skipped = {each["name"]: each["reason"] for each in shown["variants"] if each["outcome"] == "skipped"}
+    assert list(skipped) == ["tp-3"]
+    assert "32 attention heads cannot be divided among 3 GPUs" in skipped["tp-3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "must hold the key variants"),
+        ("variants: [a]", "give each a name"),
+        ("variants: {a: {serve: {port: 1}}, a: {}}", "a is given twice"),
+        ("variants: {../a: {serve: {port: 1}}}", "names a folder"),
+        ("variants: {baseline: {serve: {port: 1}}}", "always measured"),
+        ("variants: {a: {cpu-offload-gb: 48}}", "unknown key 'cpu-offload-gb'"),
+        ("variants: {a: {serve: {port: 1}}}\nbench: {passes: 1}", "bench.passes"),
+    ],
+)
+def test_a_bad_sweep_file(tmp_path, text, said):
+    (tmp_path / "bad.yml").write_text(text)
+    with refused("bad-trial", said):
+        file.load(tmp_path / "bad.yml")
+
+
+def test_a_variant_removes_flags_and_a_split_that_no_longer_fits():
+    base = trials.load(trials.find("qwen3.5-397b")).model_copy(update={"layer_split": [21, 21, 18]})
+    varied = trials.Trial.model_validate(file.Variant(serve={"pp": 2, "kv_cache_dtype": None}).applied_to(base))
+    assert (varied.serve["pipeline-parallel-size"], varied.layer_split, varied.smoke) == (2, None, None)
+    assert "kv-cache-dtype" not in varied.serve
+    assert trials.Trial.model_validate(file.Variant().applied_to(base)) == base.model_copy(update={"smoke": None})
+
+
+@pytest.mark.parametrize(
+    ("passes", "ranks", "verdict"),
+    [
+        ({"baseline": [10, 10], "a": [12, 12], "b": [11, 11]}, [3, 1, 2], "The winner is a."),
+        ({"baseline": [10, 10], "a": [12, 13], "b": [12, 12]}, [3, 1, 1], "The winner is a, in a tie with b."),
+        ({"baseline": [10, 10], "a": [10.1, 10.1]}, [1, 1], "No variant beats the baseline"),
+        ({"baseline": [9, 11], "a": [11.5, 11.5], "b": [5, 5]}, [1, 1, 3], "No variant beats the baseline"),
+    ],
+)
+def test_a_difference_within_the_noise_is_a_tie(passes, ranks, verdict):
+    for measure, scored in (("total", float), ("first_token", lambda value: 1 / value)):
+        variants = [
+            {"name": name, "outcome": "measured", "passes": [{measure: scored(each)} for each in values]}
+            for name, values in passes.items()
+        ]
+        ranking.rank(state := {"rank_by": measure, "variants": variants})
+        assert [each["rank"] for each in variants] == ranks
+        assert ranking.verdict(state).startswith(verdict)
+
+
+class Loan:
+    """Stands in for the nodes and the clock. A start takes 600 s, and more sequences are faster."""
+
+    def __init__(self, name, tmp_path, monkeypatch, lease=86400, trouble=()):
+        self.name, self.lease, self.trouble, self.now, self.starts = name, lease, dict(trouble), 0, []
+        self.file, self.folder = tmp_path / "mine.yml", made_run.write(paths.runs() / name, sent=[])
+        self.sequences = 4
+        monkeypatch.setattr(sweeping.time, "monotonic", lambda: self.now)
+        monkeypatch.setattr(bench, "run", self.bench)
+
+    def play(self, *playbooks, trial=None, cancelled=None, **_):
+        run = runner.Run()
+        if playbooks == ("clocks",):
+            loan = {"id": self.name, "deadline": 0, "ends": time.time() + 7200 + self.lease - self.now}
+            run.results["a"] = {"sublet_facts": {"loan": loan}, "sublet_clock": {"clock": {"ahead": 7200}}}
+        elif (wanted := trials.load(Path(trial)).serve["max-num-seqs"]) != self.sequences:
+            self.starts.append(wanted)
+            self.sequences, trouble = wanted, self.trouble.get(wanted)
+            for _ in range(1000 if trouble == "hangs" else 10):
+                self.now += 60
+                if cancelled():
+                    raise KeyboardInterrupt
+            run.findings = [Finding(trouble, "It went wrong", "")] if trouble else []
+        return run
+
+    def bench(self, *_):
+        launch = {"script": "", "trial": made_run.TRIAL | {"serve": {"max-num-seqs": self.sequences}}}
+        return runs.Measurement(runs.Run(self.folder), launch, made_run.bench(), made_run.requests(80 / self.sequences))
+
+    def sweep(self, variants=VARIANTS, earlier=None, retry=False):
+        self.file.write_text(yaml.safe_dump({"variants": variants}, sort_keys=False))
+        fleet = Fleet({"a": Node("a", HOST | {"hardware": {"gpu_memory": "96GiB", "ram": "512GiB"}})})
+        base = trials.load(trials.find("lab")).model_copy(update={"serve": {"max-num-seqs": 4}})
+        planner = Planner(base, headers.summary(headers.files(*headers.dense())), machines.of_fleet(fleet, {}))
+        record = Record(self.file, "lab", planner, fleet)
+        record.take_up(self.folder, earlier, retry)
+        self.starts.clear()
+        self.findings = sweeping.Sweeper(self, record, self.name, {}).sweep()
+        self.state = json.loads((self.folder / "sweeps/mine/sweep.json").read_text())
+        return [each["outcome"] for each in self.state["variants"]]
+
+
+@pytest.fixture
+def loan(tmp_path, monkeypatch):
+    return lambda name="2027-first", **options: Loan(name, tmp_path, monkeypatch, **options)
+
+
+def test_a_failed_variant_is_survived_and_only_what_is_new_is_tried_again(loan):
+    held = loan(trouble={2: "wrong-answer"})
+    ruled_out = {"short": {"serve": {"max-model-len": 100}}, "wide": {"serve": {"tp": 4}}}
+    assert held.sweep(VARIANTS | ruled_out) == ["measured", "measured", "failed", "measured", "skipped", "skipped"]
+    assert (held.starts, held.findings) == ([1, 2, 8, 4], [])
+    assert len(held.state["variants"][0]["passes"]) == 4  # before the others, and after them
+    assert trials.load(Path(held.state["winner_file"])).serve == {"max-num-seqs": 8}
+    held.sweep()
+    assert held.starts == []
+    held.sweep(VARIANTS | {"one": {"serve": {"max-num-seqs": 3}}}, retry=True)
+    assert held.starts == [3, 2, 4]
+
+
+def test_it_stops_in_time_for_the_lease_and_resumes_in_another_loan(loan):
+    short = loan(lease=2400)
+    assert short.sweep() == ["measured", "measured", "untried", "untried"]
+    assert (short.starts, [each.id for each in short.findings]) == ([1, 4], ["sweep-unfinished"])
+    later = loan("2027-second")
+    assert later.sweep(earlier=short.folder) == ["measured"] * 4
+    assert later.starts == [2, 8, 4]
+
+
+def test_a_variant_that_hangs_is_cut_short_so_that_the_margin_is_kept(loan):
+    held = loan(lease=7200, trouble={1: "hangs"})
+    assert held.sweep() == ["measured", "untried", "untried", "untried"]
+    assert held.starts == [1, 4]
+    assert held.now <= 7200 - 600
+
+
+def test_a_lost_node_is_not_blamed_on_a_variant(loan):
+    held = loan(trouble={2: "unreachable"})
+    with refused("unreachable", "It went wrong"):
+        held.sweep()
+    held.trouble.clear()
+    assert held.sweep() == ["measured"] * 4
+    assert 1 not in held.starts
+
+
+def test_a_variant_that_makes_no_trial_is_refused_before_any_is_tried(loan):
+    held = loan()
+    with refused("bad-trial", "mine.yml: odd: layer_split needs a number of layers for each of 1 stages"):
+        held.sweep(VARIANTS | {"odd": {"layer_split": [16, 16]}})
+    assert held.starts == []
