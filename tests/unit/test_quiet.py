@@ -96,6 +96,16 @@ def test_nothing_can_start_a_resident_until_the_loan_ends(loan, systemd):
     assert (under_run(), systemd.drop_ins[None]) == (["system"], [])
 
 
+def test_the_ledger_knows_how_long_a_resident_was_down(loan, systemd, clock):
+    running(systemd, "stt")
+    pause(STT)
+    assert [(each["until"], each["status"]) for each in ledger.read().pauses()] == [(None, "open")]
+    clock.advance(90)
+    give_back(systemd)
+    [down] = ledger.last_closed().summary()["pauses"]
+    assert (down["resident"], down["until"] - down["since"]) == ("stt", 90)
+
+
 def test_resident_starts_even_if_systemd_cannot_be_reloaded(loan, systemd):
     running(systemd, "stt")
     pause(STT)

@@ -109,7 +109,8 @@ class Loan:
         return run
 
     def bench(self, *_):
-        launch = {"script": "", "trial": made_run.TRIAL | {"serve": {"max-num-seqs": self.sequences}}}
+        served = made_run.TRIAL | {"serve": {"max-num-seqs": self.sequences}}
+        launch = {"script": "", "trial": served, "seconds_since_start": 600}
         return runs.Measurement(runs.Run(self.folder), launch, made_run.bench(), made_run.requests(80 / self.sequences))
 
     def sweep(self, variants=VARIANTS, earlier=None, retry=False):

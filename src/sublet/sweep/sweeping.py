@@ -85,7 +85,7 @@ class Sweeper:
             if variant["outcome"] != "untried":
                 console.say(f"{variant['name']}: {variant['outcome']}" + " earlier" * (variant["outcome"] != "skipped"))
                 continue
-            usual = self._usual_seconds()
+            usual = ALLOWANCE * max(each["seconds"] or 0 for each in self.record.variants)
             # The last start is for the trial itself.
             spare = self._seconds_left() - durations.seconds(self.record.sweep.margin) - usual
             if spare <= usual or not self._try(variant, time.monotonic() + spare):
@@ -101,14 +101,6 @@ class Sweeper:
             return []
         fix = f"Run invoke trial.extend, then this again; or in a later loan, pass --resume {self.loan}."
         return [Finding("sweep-unfinished", f"The lease left no time for {', '.join(left)}", fix)]
-
-    def _usual_seconds(self) -> float:
-        """For one variant. The baseline was perhaps running already, so the loan's starts count as well."""
-        folder = paths.runs() / self.loan
-        launches = runs.Run(folder).launches.values() if any(folder.glob("*/settings.json")) else []
-        start = max((each["seconds_since_start"] for each in launches), default=0)
-        baseline, *others = (each["seconds"] or 0 for each in self.record.variants)
-        return float(ALLOWANCE * max(start + baseline, *others))
 
     def _seconds_left(self) -> float:
         """Until the first node's lease ends, each by its own clock."""
@@ -127,8 +119,10 @@ class Sweeper:
         started = time.monotonic()
         try:
             self._serve(variant, deadline)
-            self._measure(variant, "", deadline)
-            variant["seconds"] = round(time.monotonic() - started)
+            waited = time.monotonic() - started
+            # The baseline may have been running already, and its start still counts.
+            start = self._measure(variant, "", deadline).launch.get("seconds_since_start", 0)
+            variant["seconds"] = round(time.monotonic() - started + max(0, start - waited))
         except KeyboardInterrupt:
             if time.monotonic() < deadline:
                 raise
@@ -160,7 +154,8 @@ class Sweeper:
         ).checked()
         self.serving, self.last_failed = variant["name"], False
 
-    def _measure(self, variant: Json, suffix: str, deadline: float) -> None:
+    def _measure(self, variant: Json, suffix: str, deadline: float) -> runs.Measurement:
         label = f"{self.record.state['sweep']} sweep: {variant['name']} {suffix}".strip()
         found = bench.run(self.session, self.record.sweep.bench, label, lambda: time.monotonic() > deadline)
         self.record.add(variant, found)
+        return found
