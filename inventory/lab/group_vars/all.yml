@@ -10,6 +10,8 @@ sublet_default_trial: lab
 sublet_store: /data/sublet
 sublet_fabric_interface: fab0
 ray_cluster_max_cpus: 1
+# Three stages on two cores make about a token a second.
+model_server_cold_tokens: 16
 # The nodes have no compiler and no CUDA.
 sublet_waive: [compiler-missing, rehearsal-failed]
 sublet_env:
