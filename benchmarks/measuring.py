@@ -10,20 +10,29 @@ import multiprocessing
 import runpy
 import shlex
 import subprocess
-from collections import defaultdict
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from sublet import lab, paths
 from sublet.measure import figures, runs, telemetry
 from sublet_node import layout
 from sublet_node.bench import passes, stream
 
-Json = dict[str, Any]
-
 FIRST_TOKEN, GAP = 0.5, 0.02
 STREAMS = (1, 4, 32)
+# The command's own entry point, several times in one process, since importing vLLM takes longer than a pass.
+REPEATED = """
+import json, secrets, sys, tempfile
+from vllm.entrypoints.cli.main import main
+
+count, flags, results = int(sys.argv[1]), sys.argv[2:], []
+for _ in range(count):
+    with tempfile.NamedTemporaryFile() as file:
+        sys.argv = ["vllm", "bench", "serve", *flags, f"--seed={secrets.randbits(31)}", "--result-filename", file.name]
+        main()
+        results.append(json.load(file))
+print(json.dumps(results))
+"""
 
 
 def compared(name: str, ours: float, theirs: float) -> list[str]:
@@ -53,45 +62,52 @@ def output(command: list[str]) -> str:
     return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def vllm_bench(streams: int, requests: int, tokens: int) -> Json:
-    """On the head, as ours is. A new seed each time keeps the prefix cache out."""
-    command = (
-        f". {layout.ENVIRONMENT} && cd $(mktemp -d) && vllm bench serve --port 8000 --tokenizer {layout.MODEL}"
-        f" --dataset-name random --random-input-len {passes.PROMPT_TOKENS} --random-output-len {tokens}"
-        f" --num-prompts {requests} --max-concurrency {streams} --seed $$ --ignore-eos --temperature 0"
-        " --disable-tqdm --save-result --result-filename result.json > log 2>&1"
-        ' && cat result.json || tail log >&2; rm -r "$PWD"'
+def vllm_passes(streams: int, count: int, tokens: int) -> list[tuple[float, float]]:
+    """On the head, as ours are. A new seed for each pass keeps the prefix cache out."""
+    flags = (
+        f"--tokenizer {layout.MODEL} --dataset-name random --random-input-len {passes.PROMPT_TOKENS} --ignore-eos"
+        f" --random-output-len {tokens} --num-prompts {streams} --temperature 0 --disable-tqdm --save-result"
     )
+    script = f". {layout.ENVIRONMENT} && cd && python -c {shlex.quote(REPEATED)} {count} {flags}"
     user = "$(systemctl show --property=User --value sublet-ray)"
-    return dict(json.loads(output(lab.ssh_command("node-a", f"runuser -u {user} -- sh -c {shlex.quote(command)}"))))
+    said = output(lab.ssh_command("node-a", f"runuser -u {user} -- sh -c {shlex.quote(script)}"))
+    results = json.loads(said.splitlines()[-1])
+    assert all(each["total_output_tokens"] == streams * tokens for each in results), said
+    return [(each["output_throughput"], each["median_ttft_ms"] / 1000) for each in results]
 
 
-def against_vllm(rounds: int, tokens: int) -> list[list[str]]:
-    """The two take turns, so that a machine that drifts affects both. Each figure is a median of the rounds."""
-    pairs, costs = defaultdict(list), defaultdict(list)
-    for _ in range(rounds):
-        flags = ["--inventory", str(lab.inventory()), "--output-tokens", str(tokens), "--json"]
-        ours = json.loads(output(["invoke", "trial.bench", *flags]))
-        for phase, streams, requests in (("warm", 1, 3), ("load", 4, 4)):
-            own, theirs = ours["results"][phase], vllm_bench(streams, requests, tokens)
-            pairs[f"{streams} at once: tokens/s"].append((own["total"], theirs["output_throughput"]))
-            first_tokens = own["first_token"]["p50"], theirs["median_ttft_ms"] / 1000
-            pairs[f"{streams} at once: first token, s"].append(first_tokens)
-        measurement = runs.Run(Path(ours["run_directory"])).measurement(ours["bench"])
-        for host in telemetry.of(measurement).hosts if measurement else []:
-            costs[host.node].append(host.cost_pct or 0)
-    for name, each in pairs.items():
-        print(f"{name}, each round: {', '.join(f'{own:.3f} against {theirs:.3f}' for own, theirs in each)}")
-    print("Telemetry, at most:", ", ".join(f"{max(each):.2f}% of a core on {node}" for node, each in costs.items()))
-    medians = (compared(name, *map(median, zip(*each, strict=True))) for name, each in pairs.items())
-    return [["", "sublet", "vLLM", "difference"], *medians]
+def our_passes(streams: int, count: int, tokens: int) -> list[tuple[float, float]]:
+    flags = f"--concurrency {streams} --passes {count} --output-tokens {tokens} --json".split()
+    shown = json.loads(output(["invoke", "trial.bench", "--inventory", str(lab.inventory()), *flags]))
+    if measurement := runs.Run(Path(shown["run_directory"])).measurement(shown["bench"]):
+        costs = (f"{each.node} {figures.number(each.cost_pct, '%')}" for each in telemetry.of(measurement).hosts)
+        print("Telemetry's share of a core:", ", ".join(costs))
+    return [(each["total"], each["first_token"]) for each in shown["results"]["load"]["passes"]]
+
+
+def against_vllm(rounds: int, count: int, tokens: int) -> list[list[str]]:
+    """The two take turns, so that a machine that drifts affects both. Each figure is the median of all passes."""
+    rows = [["", "sublet", "vLLM", "difference"]]
+    for streams in (1, 4):
+        ours, theirs = [], []
+        for _ in range(rounds):
+            ours += our_passes(streams, count, tokens)
+            theirs += vllm_passes(streams, count, tokens)
+        for column, figure in enumerate(("tokens/s", "first token, s")):
+            own, other = ([each[column] for each in found] for found in (ours, theirs))
+            rows.append(compared(f"{streams} at once: {figure}", median(own), median(other)))
+            print(f"{rows[-1][0]}: {min(own):.3f} to {max(own):.3f}, against {min(other):.3f} to {max(other):.3f}")
+    return rows
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lab", action="store_true", help="compare with vllm bench serve, not with known delays")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--output-tokens", type=int, default=32)
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--passes", type=int, default=6)
+    parser.add_argument("--output-tokens", type=int, default=16)
     options = parser.parse_args()
-    table = against_vllm(options.rounds, options.output_tokens) if options.lab else against_known_delays()
+    table = (
+        against_vllm(options.rounds, options.passes, options.output_tokens) if options.lab else against_known_delays()
+    )
     print("\n".join(figures.aligned(table)))

@@ -34,8 +34,9 @@ class Session:
     def play(self, playbook: str, *more: str, **variables: Any) -> runner.Run:
         if playbook != "inventory" and self.lab_is_down:
             raise refusal("lab-unavailable", "The lab is down", "Run invoke lab.up, or invoke trial.bringup.")
-        with console.progress(lambda: playbook) as listener:
-            return runner.play([playbook, *more], self.inventory, listener, **variables)
+        names, passed = [playbook, *more], list[bool]()
+        with console.progress(lambda: names[min(len(passed), len(more))]) as listener:
+            return runner.play(names, self.inventory, replace(listener, finished=passed.append), **variables)
 
     def inspect(self) -> Fleet:
         return fleet_of(self.play("inspect").checked())

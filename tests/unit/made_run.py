@@ -69,7 +69,7 @@ def bench(name="one", label="", pcie_ceiling=None):
     }
     clocks = {"node-a": {"ahead": 5, "within": 0.01}, "node-b": {"ahead": 5 + AHEAD, "within": 0.01}}
     hardware = {node: {"gpus": [{"index": 0, "name": "Big GPU"}], "ram": 512 << 30} for node in clocks}
-    found = {"bench": name, "launch": "first", "label": label, "settings": {"concurrency": 4}}
+    found = {"bench": name, "launch": "first", "label": label, "settings": {"concurrency": 4, "passes": 2}}
     return {"format": 1, **found, "clocks": clocks, "hardware": hardware, "plan": plan}
 
 

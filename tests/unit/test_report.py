@@ -74,6 +74,7 @@ def test_a_benchmark_whose_requests_all_failed_has_errors_and_no_figures(tmp_pat
     assert "| One stream, warm | n/a + n/a | n/a |" in text
     assert "Error: it died" in text
     assert "No cold figure" in text
+    assert "cut short, after 0 of its passes" in text
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,8 @@ def cautions(measurement: runs.Measurement) -> list[str]:
         said.append(f"{NO_COLD}: the server's log and counters do not show that its first request was ours alone.")
     elif "cold" not in phases:
         said.append(f"{NO_COLD}: no request was timed before the server's first answer.")
+    if (done := len(phases.get("load", {}).get("passes", []))) < measurement.bench.get("settings", {}).get("passes", 0):
+        said.append(f"The benchmark was cut short, after {done} of its passes under load.")
     if shared := sum(each["shared"] for found in phases.values() for each in found["passes"]):
         said.append(f"Someone else used the server during {shared} of the passes, so their figures are too low.")
     if any(each["cached_tokens"] for each in measurement.requests):

@@ -28,7 +28,7 @@ class Series:
     node: str
     gpu: int | None
     samples: list[Json]
-    loaded: list[Json]  # those taken during the load passes
+    loaded: list[Json]  # those taken during the load passes, or else during the warm request
     clock_within: float  # seconds by which its times may be off the head's
 
     @property
@@ -95,7 +95,9 @@ def of(measurement: Measurement) -> Telemetry:
         for gpu in (None, *run.settings[node]["host"]["gpus"]):
             samples = [_derived(each) for each in own if each["kind"] != "problem" and each.get("gpu") == gpu]
             # A sample stands for the second before it.
-            loaded = [each for each in samples if any(start <= each["at"] - 0.5 <= end for start, end in under_load)]
+            loaded = [
+                each for each in samples if any(start <= each["at"] - 0.5 <= end for start, end in under_load or spans)
+            ]
             (found.hosts if gpu is None else found.gpus).append(Series(node, gpu, samples, loaded, within))
     return found
 

@@ -72,7 +72,7 @@ def _usage(seen: Telemetry) -> list[Part]:
         ]
         for each in seen.hosts
     ]
-    said = Text("Means and peaks over the passes with several streams.")
+    said = Text("Means and peaks under load.")
     return [said, Table(gpus), Table(hosts), Items(seen.problems)]
 
 
