@@ -69,6 +69,15 @@ def test_status_and_ask(served):
     assert "Paris" in asked["answer"]
 
 
+def test_the_benchmark_has_the_cold_request_from_bringup_and_the_servers_own_counts(served):
+    results = invoke_json("trial.bench", "--output-tokens", 4)["results"]
+    counts = {
+        phase: (each["requests"], each["prompt_tokens"], each["output_tokens"]) for phase, each in results.items()
+    }
+    assert counts == {"cold": (1, 64, 16), "warm": (1, 64, 4), "load": (8, 64, 4)}
+    assert [each["shared"] for each in results["load"]["passes"]] == [False, False]
+
+
 def test_the_tunnel_reaches_the_server_and_the_log_can_be_followed(served):
     with (
         start("invoke", "trial.logs", "--follow", "--lines", 1) as log,
@@ -147,3 +156,12 @@ def test_the_run_directory_keeps_settings_script_logs_and_backups(served, node_a
     assert "Starting vLLM server" in (kept / "serve.log").read_text()
     [backup] = kept.glob("backups/*gpu_model_runner.py")
     assert backup.read_bytes() == node_a.file(f"/opt/vllm/{RUNNER}").content
+
+
+def test_the_report_is_written_after_teardown(served):
+    report = Path(invoke_json("trial.report", "--run", served["loan"])["markdown"]).read_text()
+    assert "it had no GPU" in report
+    assert "--pipeline-parallel-size 3" in report
+    assert "no residue on node-a, node-b, node-c" in report
+    assert re.findall(r"\| (node-.) \| \d+% \| [\d.]+ Mbit/s", report) == list(lab.NODES)
+    assert report.count(" | back | 1 | ") == sum(map(len, RESIDENTS.values()))
