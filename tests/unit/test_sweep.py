@@ -160,9 +160,10 @@ def test_a_variant_that_hangs_is_cut_short_so_that_the_margin_is_kept(loan):
     assert held.now <= 7200 - 600
 
 
-def test_a_lost_node_is_not_blamed_on_a_variant(loan):
-    held = loan(trouble={2: "unreachable"})
-    with refused("unreachable", "It went wrong"):
+@pytest.mark.parametrize("trouble", ["unreachable", "gpu-busy"])
+def test_trouble_with_a_node_is_not_blamed_on_a_variant(loan, trouble):
+    held = loan(trouble={2: trouble})
+    with refused(trouble, "It went wrong"):
         held.sweep()
     held.trouble.clear()
     assert held.sweep() == ["measured"] * 4

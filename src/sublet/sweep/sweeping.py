@@ -19,7 +19,7 @@ from sublet_node.findings import Finding, Refusal, refusal
 Json = dict[str, Any]
 
 # What no variant causes, and what would fail the next one too.
-_ENDS_THE_SWEEP = {"unreachable", "loan-held", "step-missing", "bad-inventory", "disk-space"}
+_ENDS_THE_SWEEP = {"unreachable", "loan-held", "step-missing", "bad-inventory", "disk-space", "gpu-busy"}
 # A variant may take this much longer than the slowest so far.
 ALLOWANCE = 1.25
 
@@ -34,9 +34,9 @@ class Wanted:
 
 def _planned(session: Session, wanted: Wanted, trial: str, probe: bool) -> Record:
     done = session.play("plan", trial=trial, probe=probe).checked()
-    fleet, read = fleet_of(done), done.of("sublet_headers")
+    fleet = fleet_of(done)
     name = context.choose_trial(trial, fleet).stem
-    planner = gather.from_results(fleet, done.of("sublet_hardware"), read)
+    planner = gather.from_results(fleet, done.of("sublet_hardware"), done.of("sublet_headers"))
     return Record(file.find(wanted.sweep or name), name, planner, fleet)
 
 
@@ -130,7 +130,8 @@ class Sweeper:
             self.record.save()
             return False
         except Refusal as failure:
-            if any(each.id in _ENDS_THE_SWEEP for each in failure.findings):
+            own_doing = {"gpu-busy"} if "gpu-memory-utilization" in variant["changes"] else set()
+            if any(each.id in _ENDS_THE_SWEEP - own_doing for each in failure.findings):
                 raise
             first = failure.findings[0]
             variant.update(outcome="failed", reason=f"{first.message} [{first.id}]")
