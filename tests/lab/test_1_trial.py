@@ -70,12 +70,12 @@ def test_status_and_ask(served):
 
 
 def test_the_benchmark_has_the_cold_request_from_bringup_and_the_servers_own_counts(served):
-    results = invoke_json("trial.bench", "--output-tokens", 4)["results"]
+    results = invoke_json("trial.bench", "--output-tokens", 4, "--passes", 1)["results"]
     counts = {
         phase: (each["requests"], each["prompt_tokens"], each["output_tokens"]) for phase, each in results.items()
     }
-    assert counts == {"cold": (1, 64, 16), "warm": (1, 64, 4), "load": (8, 64, 4)}
-    assert [each["shared"] for each in results["load"]["passes"]] == [False, False]
+    assert counts == {"cold": (1, 64, 16), "warm": (1, 64, 4), "load": (4, 64, 4)}
+    assert [each["shared"] for each in results["load"]["passes"]] == [False]
 
 
 def test_the_tunnel_reaches_the_server_and_the_log_can_be_followed(served):

@@ -31,7 +31,7 @@ def _results(measurement: Measurement) -> Section:
         return Section("Results", [Text("No request was timed.")])
     errors = dict.fromkeys(f"Error: {each['error']}" for each in measurement.requests if each["error"])
     table, notes = Table(figures.table(measurement.phases)), Items([*bench.cautions(measurement), *errors])
-    return Section(f"Results: {measurement.label}", [table, notes], "measured")
+    return Section(f"Results of {measurement.label}", [table, notes], "measured")
 
 
 def _detail(measurement: Measurement) -> Section:

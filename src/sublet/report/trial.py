@@ -42,7 +42,7 @@ def of(run: Run) -> Section:
     settings, others = run.settings[run.head], [each for each in run.measurements if each is not run.chief]
     parts: list[Part] = [Text(f"{settings['trial']['model']['source']}, in loan {run.name}")]
     parts += [Text(NO_GPU, stands_out=True)] * run.is_lab
-    parts += [*benchmark.parts(run.chief), *map(_sweep, run.sweeps)]
+    parts += [*map(_sweep, run.sweeps), *benchmark.parts(run.chief)]
     if len(run.by_hand) > 1:
         parts.append(comparison.side_by_side(run.by_hand))
     if others:

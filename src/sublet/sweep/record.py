@@ -114,7 +114,7 @@ class Record:
             served = next(each["served"] for each in self.variants if each["name"] == name)
             # With what `auto` came to, since that is what was measured.
             keys = {key: value for key, value in (self.trials[name] | served).items() if value is not None}
-            header = f"# Trial {self.trial_name} as {name}, the winner of a sweep, served it. It has no smoke run.\n"
+            header = f"# The winner of sweep {self.folder.name}: {name}. It has no smoke run.\n"
             written = self._write(f"winner/{self.trial_name}.yml", header + yaml.safe_dump(keys, sort_keys=False))
             self.state["winner_file"] = str(written)
         self._write("sweep.json", json.dumps(self.state, indent=2))
