@@ -5,34 +5,25 @@ docs/measuring.md has the figures.
 """
 
 import argparse
+import io
 import json
 import multiprocessing
 import runpy
 import shlex
 import subprocess
+import tarfile
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from sublet import lab, paths
-from sublet.measure import figures, runs, telemetry
+from sublet.measure import figures
 from sublet_node import layout
 from sublet_node.bench import passes, stream
 
 FIRST_TOKEN, GAP = 0.5, 0.02
 STREAMS = (1, 4, 32)
-# The command's own entry point, several times in one process, since importing vLLM takes longer than a pass.
-REPEATED = """
-import json, secrets, sys, tempfile
-from vllm.entrypoints.cli.main import main
-
-count, flags, results = int(sys.argv[1]), sys.argv[2:], []
-for _ in range(count):
-    with tempfile.NamedTemporaryFile() as file:
-        sys.argv = ["vllm", "bench", "serve", *flags, f"--seed={secrets.randbits(31)}", "--result-filename", file.name]
-        main()
-        results.append(json.load(file))
-print(json.dumps(results))
-"""
 
 
 def compared(name: str, ours: float, theirs: float) -> list[str]:
@@ -58,56 +49,39 @@ def against_known_delays() -> list[list[str]]:
     return rows
 
 
-def output(command: list[str]) -> str:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def vllm_passes(streams: int, count: int, tokens: int) -> list[tuple[float, float]]:
-    """On the head, as ours are. A new seed for each pass keeps the prefix cache out."""
-    flags = (
-        f"--tokenizer {layout.MODEL} --dataset-name random --random-input-len {passes.PROMPT_TOKENS} --ignore-eos"
-        f" --random-output-len {tokens} --num-prompts {streams} --temperature 0 --disable-tqdm --save-result"
-    )
-    script = f". {layout.ENVIRONMENT} && cd && python -c {shlex.quote(REPEATED)} {count} {flags}"
+def on_head(count: int, tokens: int) -> list[Any]:
+    """Our records and vLLM's result for each pair of passes. Ours are from the code that trial.bench runs there."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.add(paths.home() / "plugins/module_utils/sublet_node", "sublet_node")
+        archive.add(Path(__file__).with_name("measuring_probe.py"), "probe.py")
+    script = f". {layout.ENVIRONMENT} && cd $(mktemp -d) && tar x && python probe.py {count} {tokens}"
     user = "$(systemctl show --property=User --value sublet-ray)"
-    said = output(lab.ssh_command("node-a", f"runuser -u {user} -- sh -c {shlex.quote(script)}"))
-    results = json.loads(said.splitlines()[-1])
-    assert all(each["total_output_tokens"] == streams * tokens for each in results), said
-    return [(each["output_throughput"], each["median_ttft_ms"] / 1000) for each in results]
+    command = lab.ssh_command("node-a", f"runuser -u {user} -- sh -c {shlex.quote(script)}")
+    said = subprocess.run(command, input=packed.getvalue(), stdout=subprocess.PIPE, check=True).stdout
+    return [json.loads(line) for line in said.splitlines() if line.startswith(b"[[")]
 
 
-def our_passes(streams: int, count: int, tokens: int) -> list[tuple[float, float]]:
-    flags = f"--concurrency {streams} --passes {count} --output-tokens {tokens} --json".split()
-    shown = json.loads(output(["invoke", "trial.bench", "--inventory", str(lab.inventory()), *flags]))
-    if measurement := runs.Run(Path(shown["run_directory"])).measurement(shown["bench"]):
-        costs = (f"{each.node} {figures.number(each.cost_pct, '%')}" for each in telemetry.of(measurement).hosts)
-        print("Telemetry's share of a core:", ", ".join(costs))
-    return [(each["total"], each["first_token"]) for each in shown["results"]["load"]["passes"]]
-
-
-def against_vllm(rounds: int, count: int, tokens: int) -> list[list[str]]:
-    """The two take turns, so that a machine that drifts affects both. Each figure is the median of all passes."""
-    rows = [["", "sublet", "vLLM", "difference"]]
-    for streams in (1, 4):
-        ours, theirs = [], []
-        for _ in range(rounds):
-            ours += our_passes(streams, count, tokens)
-            theirs += vllm_passes(streams, count, tokens)
-        for column, figure in enumerate(("tokens/s", "first token, s")):
-            own, other = ([each[column] for each in found] for found in (ours, theirs))
-            rows.append(compared(f"{streams} at once: {figure}", median(own), median(other)))
-            print(f"{rows[-1][0]}: {min(own):.3f} to {max(own):.3f}, against {min(other):.3f} to {max(other):.3f}")
+def against_vllm(count: int, tokens: int) -> list[list[str]]:
+    """Each figure is the median of the passes."""
+    found = defaultdict(list)
+    for records, theirs in on_head(count, tokens):
+        assert theirs["total_output_tokens"] == sum(each["output_tokens"] for each in records)
+        ours, load = figures.of_pass(records), f"{len(records)} at once"
+        found[f"{load}: tokens/s"].append((ours["total"], theirs["output_throughput"]))
+        found[f"{load}: first token, s"].append((ours["first_token"], theirs["median_ttft_ms"] / 1000))
+    rows = [["", "sublet", "vLLM", "difference", "sublet's passes", "vLLM's passes"]]
+    for name, pairs in found.items():
+        sides = list(zip(*pairs, strict=True))
+        rows.append([*compared(name, *map(median, sides)), *(f"{min(e):.2f} to {max(e):.2f}" for e in sides)])
     return rows
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lab", action="store_true", help="compare with vllm bench serve, not with known delays")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--passes", type=int, default=6)
-    parser.add_argument("--output-tokens", type=int, default=16)
+    parser.add_argument("--passes", type=int, default=30)
+    parser.add_argument("--output-tokens", type=int, default=8)
     options = parser.parse_args()
-    table = (
-        against_vllm(options.rounds, options.passes, options.output_tokens) if options.lab else against_known_delays()
-    )
+    table = against_vllm(options.passes, options.output_tokens) if options.lab else against_known_delays()
     print("\n".join(figures.aligned(table)))
