@@ -1,6 +1,6 @@
 """Checks trial.bench's figures against a server with known delays, and against `vllm bench serve` on the lab.
 
-Run it with .venv active, on an otherwise idle machine. With --lab, the lab trial must be serving.
+Run it with .venv active, on an otherwise idle machine. With --lab, the lab trial must be serving; one stage is steadier.
 docs/measuring.md has the figures.
 """
 
@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import tarfile
 from collections import defaultdict
+from contextlib import redirect_stderr
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -33,7 +34,8 @@ def compared(name: str, ours: float, theirs: float) -> list[str]:
 def against_known_delays() -> list[list[str]]:
     """The server has a process of its own, so that it does not share the client's interpreter lock."""
     server = runpy.run_path(str(paths.home() / "tests/lab/on_node/vllm.py"))["Server"](0, (FIRST_TOKEN, GAP))
-    multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
+    with redirect_stderr(io.StringIO()):  # its log of requests
+        multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
     target, tokens = stream.Target(f"http://127.0.0.1:{server.server_port}", "paced"), passes.OUTPUT_TOKENS
     rows = [["", "sublet", "known", "difference"]]
     for streams in STREAMS:
