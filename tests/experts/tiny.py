@@ -4,6 +4,7 @@ import json
 import shutil
 
 import torch
+import torch._dynamo  # Now, before any other test imports Ansible.
 import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
