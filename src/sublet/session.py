@@ -9,7 +9,7 @@ from sublet import console, lab, lease, runner
 from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.steps import STEPS
-from sublet_node.findings import refusal
+from sublet_node.findings import Refusal, refusal
 
 CARRIES_ON = (
     "A copy that has begun carries on without this command. A rerun resumes it; invoke checkpoint.stop ends it."
@@ -58,6 +58,9 @@ class Session:
             with console.progress(lambda: remaining[0] if remaining else "") as listener:
                 run = runner.play(names, self.inventory, replace(listener, finished=passed), check, **variables)
             outcome = "FAILED"
+        except Refusal:
+            outcome = "FAILED"
+            raise
         finally:
             if remaining:
                 end_step(outcome)

@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import pytest
+import yaml
 from as_found import fleet_state
 from cli import ids, invoke, invoke_json, lab_trial, read_until, run, start
 from lab_nodes import RESIDENTS, is_active, running_residents, shm_mib
@@ -47,8 +48,8 @@ def test_preflight_reports_every_finding_on_every_node_at_once(tmp_path):
         "node-c": {"sublet_gpus": [0], "sublet_user": "ops", "sublet_waive": ["ram-short"]},
     }
     inventory = shutil.copytree(lab.inventory(), tmp_path / "inventory")
-    with (inventory / "group_vars/all.yml").open("a") as variables:
-        variables.write(f"lab_state: {lab.state()}\n")
+    shared = inventory / "group_vars/all.yml"
+    shared.write_text(json.dumps(yaml.safe_load(shared.read_text()) | {"lab_state": str(lab.state())}))
     for name, values in overrides.items():
         (inventory / f"host_vars/{name}.yml").write_text(json.dumps(values))
     trial = lab_trial(tmp_path, serve={"port": 8101}, object_store="100TB")
