@@ -11,3 +11,4 @@
   sublet_headers:
     trial: "{{ trial | default('') }}"
   register: __sublet_read
+  when: not has_headers | default(false)

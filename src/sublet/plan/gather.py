@@ -1,12 +1,15 @@
 """From the results of the sublet role's measure.yml to a planner."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from sublet import checkpoint
 from sublet import trial as trials
 from sublet.fleet import Fleet
 from sublet.plan import machines
+from sublet.plan.headers import read as read_headers
 from sublet.plan.planner import Planner
 from sublet.session import Session, fleet_of
 from sublet_node.findings import Refusal
@@ -27,5 +30,10 @@ def from_results(fleet: Fleet, measured: ByNode, read: ByNode) -> Planner:
 
 def from_nodes(session: Session, trial: str, probe: bool = False) -> Planner:
     """Contacts the GPU nodes whose hardware is not declared; with `probe`, all of them."""
-    run = session.play("plan", trial=trial, probe=probe).checked()
-    return from_results(fleet_of(run), run.of("sublet_hardware"), run.of("sublet_headers"))
+    model = trials.load(Path(trial)).model if trial else None
+    with ThreadPoolExecutor(1) as pool:
+        # A folder of our own is read while Ansible starts.
+        here = pool.submit(read_headers, model) if model and model.is_folder and checkpoint.is_in_reach(model) else None
+        run = session.play("plan", trial=trial, probe=probe, has_headers=bool(here)).checked()
+    read = {"": {"trial_file": trial, "summary": here.result()}} if here else run.of("sublet_headers")
+    return from_results(fleet_of(run), run.of("sublet_hardware"), read)
