@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sublet import inventory_files, paths
+from sublet import inventory_files, passwords, paths
 from sublet_node.findings import Finding, Refusal, refusal
 from sublet_node.logs import COLOUR
 
@@ -102,13 +102,17 @@ def play(
             playbook=last,
             cmdline=shlex.join(arguments + ["--check"] * check + earlier),
             envvars=_environment(),
+            passwords=passwords.answers(),
             suppress_env_files=True,
+            status_handler=_forget_environment,
             quiet=True,
             settings={"pexpect_timeout": 0.2},
             event_handler=events.handle,
             cancel_callback=lambda: events.must_be_killed(cancelled()),
         )
         _keep_token_out_of_artifacts(runner.config.env, scratch)
+        if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:  # The runner turns it off, whatever ansible.cfg says.
+            runner.config.env.pop("ANSIBLE_HOST_KEY_CHECKING", None)
         runner.run()
     if events.stopped:
         raise KeyboardInterrupt
@@ -148,6 +152,12 @@ def _keep_token_out_of_artifacts(environment: dict[str, str], scratch: str) -> N
         path.touch(mode=0o600)
         path.write_text(token)
         environment["HF_TOKEN_PATH"] = str(path)
+
+
+def _forget_environment(status: dict[str, Any], runner_config: Any) -> None:
+    """Any other variable may hold a secret too, and a controller that is killed leaves its artifacts behind."""
+    if status["status"] == "running":
+        Path(runner_config.artifact_dir, "command").unlink(missing_ok=True)
 
 
 def _write_variables(folder: str, variables: dict[str, Any]) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sublet import console, lab, lease, runner
+from sublet import console, lab, lease, passwords, runner
 from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.steps import STEPS
@@ -22,6 +22,7 @@ class Session:
         self.step = ""
         self.on_lab = self.inventory.is_relative_to(lab.inventory())
         console.say(f"Inventory: {self.inventory}{' (the lab)' if self.on_lab else ''}")
+        passwords.ask(runner.configuration())
 
     @property
     def lab_is_down(self) -> bool:
