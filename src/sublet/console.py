@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +14,7 @@ from rich.table import Column
 
 from sublet import paths
 from sublet.runner import Listener
-from sublet_node.findings import BAD_INPUT, RESIDUE, Finding, refusal
+from sublet_node.findings import BAD_INPUT, RESIDUE, Finding, advice, refusal
 
 # Off a terminal there is no spinner, so a long step says what it is doing this often.
 QUIET_SECONDS = 20
@@ -24,14 +23,11 @@ QUIET_SECONDS = 20
 def say(text: str) -> None:
     """A terminal that has gone away must not stop a rollback."""
     with suppress(OSError):
-        print(_as_run(text), file=sys.stderr, flush=True)
+        print(text, file=sys.stderr, flush=True)
 
 
-def _as_run(text: str) -> str:
-    """Advice names the command that the operator is using."""
-    if os.path.basename(sys.argv[0]) != "sublet":
-        return text
-    return re.sub(r"\binvoke (?=(trial|checkpoint|experts|site|lab)\.)", "sublet ", text)
+def advise(text: str) -> None:
+    say(advice(text))
 
 
 def show_json(data: Any) -> None:
@@ -42,7 +38,7 @@ def show(data: Any, lines: Sequence[str], as_json: bool) -> None:
     if as_json:
         show_json(data)
     elif lines:
-        print(_as_run("\n".join(lines)), flush=True)
+        print("\n".join(lines), flush=True)
 
 
 def timed(number: str, name: str, outcome: str, started: float) -> None:

@@ -29,7 +29,7 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
     own_loan = None if fleet.loan else context.new_loan_id(path.stem)
     loan = own_loan or (fleet.loan or {})["id"]
     if wanted.lease and not own_loan:
-        console.say("The loan that is open keeps its lease; invoke trial.extend changes it.")
+        console.advise("The loan that is open keeps its lease; invoke trial.extend changes it.")
     term = lease.pinned(wanted.lease or trials.load(path).lease)
     variables = {"trial": str(path), "loan": loan, "lease": term, "deep": wanted.deep}
     if wanted.check:
@@ -62,9 +62,9 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
 
 def _say_what_stays(loan: str, keep: bool) -> None:
     why = "--keep was passed" if keep else "this command did not open it"
-    console.say(f"Loan {loan} stays open, because {why}. End it with invoke trial.teardown.")
+    console.advise(f"Loan {loan} stays open, because {why}. End it with invoke trial.teardown.")
     if not keep:
-        console.say(
+        console.advise(
             "If nothing is serving, the fuse burns on: run this again, or invoke trial.extend, to keep the nodes."
         )
 

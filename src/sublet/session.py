@@ -66,7 +66,7 @@ class Session:
             if remaining:
                 end_step(outcome)
             if (self.step, outcome) == ("stage", "interrupted"):
-                console.say(CARRIES_ON)
+                console.advise(CARRIES_ON)
         return run.checked()
 
     def ask_consent(self, fleet: Fleet, steps: Sequence[str], yes: bool) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sublet import runner, teardown
 from sublet_node import lease, system
+from sublet_node.findings import Finding
 
 MOST_EVENTS = 8
 LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events", "fuse", "trouble", "damage")
@@ -13,6 +14,8 @@ def summarise(run: runner.Run) -> dict[str, Any]:
     facts, health = run.of("sublet_facts"), run.of("sublet_health")
     head = next(iter(run.of("sublet_server")), None)
     server = run.results[head]["sublet_server"] if head else {}
+    if server.get("cause"):  # Its fix was worded on the node.
+        server = {**server, "cause": Finding.from_json(server["cause"]).to_json()}
     nodes = {
         name: {
             **{

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import re
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -41,12 +44,22 @@ WAIVABLE = (
 RESIDUE = "residue"
 
 
+def advice(text: str) -> str:
+    """Our own words, naming the command that the operator is using."""
+    if os.path.basename(sys.argv[0]) != "sublet":
+        return text
+    return re.sub(r"\binvoke (?=(trial|checkpoint|experts|site|lab)\.)", "sublet ", text)
+
+
 @dataclass(frozen=True)
 class Finding:
     id: str
     message: str
     fix: str
     node: str = ""  # Ansible knows a node's name; the node does not, so the controller fills it in.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "fix", advice(self.fix))
 
     @property
     def runbook(self) -> str:

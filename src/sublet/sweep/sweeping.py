@@ -66,7 +66,7 @@ def run(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
     finally:
         renewal.drop_claim(session.inventory, loan["id"], claim)
         if sweeper.serving != BASELINE:
-            console.say(
+            console.advise(
                 "The trial itself may not be serving. Run this again to resume, or invoke trial.bringup; "
                 "if nothing serves, the nodes give themselves back when the fuse has burnt."
             )

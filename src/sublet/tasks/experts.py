@@ -13,7 +13,7 @@ from sublet import paths
 from sublet.experts import MIB
 from sublet.experts.job import DEVICES, DTYPES, PROMPTS, Job
 from sublet.tasks.base import Text, command
-from sublet_node.findings import refusal
+from sublet_node.findings import advice, refusal
 
 CHARTS = (".png", ".svg", ".pdf")
 
@@ -125,7 +125,7 @@ def trace(
         f"Read    {amount(measured['bytes_read'])} of experts, with {reads}",
         f"Memory  {amount(measured['peak_memory_mib'] * MIB)} at its peak, with {amount(recorded['dense_bytes'])}"
         f" of dense weights and a budget of {amount(round(measured['budget_mib'] * MIB))}",
-        f"Next    invoke experts.locality --trace {path}",
+        f"Next    {advice('invoke experts.locality')} --trace {path}",
     ]
     console.show({"trace": str(path), "model": recorded["model"], **measured, "requests": answers}, lines, json)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from invoke import Collection, Context
 
 from sublet.tasks.base import Text, command
-from sublet_node.findings import Finding, refusal
+from sublet_node.findings import Finding, advice, refusal
 
 
 @command(
@@ -34,7 +34,7 @@ def init(_: Context, hosts: Text = None, inventory: Text = None, ssh_config: Tex
     then = "site.discover" if hosts else "trial.plan --trial NAME" if inventory else "trial.bringup"
     if paths.site() / "ansible.cfg" not in written:
         then += f" --inventory {shlex.quote(str(folder))}"
-    lines = [*(f"Wrote {os.path.relpath(file)}" for file in written), f"Next: invoke {then}"]
+    lines = [*(f"Wrote {os.path.relpath(file)}" for file in written), advice(f"Next: invoke {then}")]
     console.show({"inventory": str(folder), "written": list(map(str, written)), "findings": []}, lines, json)
 
 
@@ -74,9 +74,8 @@ def discover(_: Context, inventory: Text = None, check: bool = False, json: bool
         others = ", ".join(name for name in found if found[name]["gpus"]) or "a node on which nvidia-smi works"
         findings.append(Finding("gpu-missing", "The head has no GPU", f"Put one of these in the group head: {others}."))
     elif any(node["written"] for node in nodes.values()):
-        lines.append(
-            f"Read them, then: invoke trial.plan --inventory {shlex.quote(str(session.inventory))} --trial NAME"
-        )
+        plan = advice("invoke trial.plan")
+        lines.append(f"Read them, then: {plan} --inventory {shlex.quote(str(session.inventory))} --trial NAME")
     console.show({"nodes": nodes, "findings": [each.to_json() for each in findings]}, lines, json)
     console.report(findings)
     sys.exit(console.exit_status(findings))
