@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import layout, shm, system
+from ansible.module_utils.sublet_node import shm, system
 from ansible.module_utils.sublet_node.findings import Refusal
 from ansible.module_utils.sublet_node.module import serve
 
 
 def job(object_store: int, waive: list[str], dry_run: bool) -> dict[str, Any]:
-    live = system.is_running(layout.RAY_UNIT)
+    live = shm.is_in_use()
     if findings := [each for each in shm.ram_findings(object_store, live) if each.id not in waive]:
         raise Refusal(*findings)
     size, free = system.space(shm.PATH)

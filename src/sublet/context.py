@@ -53,14 +53,15 @@ def operator() -> str:
 def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     path = choose_trial(request.trial, fleet)
     trial, node = trials.load(path), fleet.nodes[name]
+    chosen = trial.runtime.engine
     runtime_key, checkpoint_key = files.fingerprint(trial.runtime.wanted()), checkpoint.key(trial.model)
     serve = serving.describe(trial, fleet, smoke=False)
 
     findings = [*fleet.shape_findings(trial), *fleet.machine_findings(), *_key_findings(trial)]
     findings += _source_findings(trial, fleet)
     if request.borrowing:
-        findings += fleet.loan_findings(path.stem, operator(), serve["endpoint"]["settings"])
-    missing = _missing_steps(fleet, request.needs, runtime_key, checkpoint_key)
+        findings += fleet.loan_findings(path.stem, operator(), serve["endpoint"]["settings"], trial.engine)
+    missing = _missing_steps(fleet, trial, request.needs, runtime_key, checkpoint_key)
     if not request.check_mode:
         findings += missing
     if request.strict and fleet.absent:
@@ -71,7 +72,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
 
     def environment_of(each: Node) -> dict[str, str]:
         prefix = each.facts["runtimes"].get(runtime_key, {}).get("path", "")
-        return environment.of(each, prefix, fleet.head.facts["address"] if fleet.head else "")
+        return environment.of(each, prefix, fleet.head.facts["address"] if fleet.head else "", chosen)
 
     ray_ports = environment.ray_ports(node.host["ray_port"])
     smoke = trial.smoke and serving.describe(trial, fleet, smoke=True)
@@ -82,7 +83,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "server": [[port, port] for port in {run["endpoint"]["port"] for run in runs} if node.host["is_head"]],
     }
     term = request.lease or trial.lease
-    has_source = name == trial.model.node or (trial.model.shared and node.host["gpus"])
+    has_source = name == trial.model.node or (trial.model.shared and node.gpus(trial))
     known = (each.facts["checkpoints"].get(checkpoint_key) for each in fleet)
     return {
         "name": path.stem,
@@ -91,7 +92,9 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "problems": [each.to_json() for each in findings if each.node in (name, "")],
         "unverified": "; ".join(dict.fromkeys(each.message for each in missing)),
         "waive": [*trial.waive, *node.host["waive"]],
-        "loan": _loan(path, fleet, request),
+        "takes_part": node.takes_part(trial),
+        "gpus": node.gpus(trial),
+        "loan": {**_loan(path, fleet, request), "engine": trial.engine},
         "lease_seconds": lease.seconds_left(term) if request.borrowing and not node.facts["loan"] else None,
         "lease_is_clock_time": lease.is_clock_time(term),
         "runtime_key": runtime_key,
@@ -122,7 +125,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             else {"tcp": f"{each.facts['address']}:{ray_ports['node-manager-port']}"}
             for each in fleet
         },
-        "node_local_variables": sorted({engine.API_KEY_VARIABLE}.union(*map(environment_of, fleet))),
+        "node_local_variables": sorted({chosen.api_key_variable}.union(*map(environment_of, fleet))),
         "patches": [engine.PATCHES[patch] for patch in trial.patches],
         "moe_configs": list(map(str, serving.moe_configs(trial))),
         "gpu_share": share,
@@ -133,9 +136,12 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "serve": serve,
         "smoke": smoke,
         "engine": {
+            "title": chosen.title,
+            "uses_ray": chosen.uses_ray,
             "node_local_variables_file": engine.NODE_LOCAL_VARIABLES_FILE,
-            "api_key_variable": engine.API_KEY_VARIABLE,
-            "flag_check": engine.FLAG_CHECK,
+            "api_key_variable": chosen.api_key_variable,
+            "flag_check": chosen.flag_check,
+            "flag_help": chosen.flag_help,
             "commands": [run["command"] for run in runs],
             "packages": trial.runtime.decisive(),
         },
@@ -165,25 +171,33 @@ def _loan(path: Path, fleet: Fleet, request: Request) -> dict[str, Any]:
     return {"id": loan_id, "trial": path.stem, "trial_file": str(path), "operator": operator()}
 
 
-def _missing_steps(fleet: Fleet, needs: list[str], runtime_key: str, checkpoint_key: str) -> list[Finding]:
+def _missing_steps(
+    fleet: Fleet, trial: Trial, needs: list[str], runtime_key: str, checkpoint_key: str
+) -> list[Finding]:
     def recorded(step: str, node: Node) -> bool:
         return step in (node.facts["loan"] or {}).get("steps", [])
 
     def staged(node: Node) -> bool:
         record = node.facts["checkpoints"].get(checkpoint_key)
-        return not node.host["gpus"] or bool(record and not record.get("partial"))
+        return not node.gpus(trial) or bool(record and not record.get("partial"))
 
     def leased(node: Node) -> bool:
         """A loan of an earlier format needs this release's command on the node, which that step installs."""
         current = (node.facts["loan"] or {}).get("format") == ledger.FORMAT
         return current and recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"])
 
+    def ray_is_ready(node: Node) -> bool:
+        """For an engine without Ray, that step stops ours and makes the serving user's folders."""
+        if trial.runtime.engine.uses_ray:
+            return bool(node.facts["ray"] == "active")
+        return node.facts["ray"] != "active" and recorded("ray", node) if node.host["is_head"] else True
+
     has_run: dict[str, Callable[[Node], bool]] = {
-        "runtime": lambda node: runtime_key in node.facts["runtimes"],
+        "runtime": lambda node: runtime_key in node.facts["runtimes"] or not node.takes_part(trial),
         "stage": staged,
         "lease": leased,
-        "ray": lambda node: node.facts["ray"] == "active",
-        "fabric": lambda node: recorded("fabric", node) or not node.host["is_head"],
+        "ray": ray_is_ready,
+        "fabric": lambda node: recorded("fabric", node) or not (node.host["is_head"] and trial.runtime.engine.uses_ray),
     }
     for step, check in has_run.items():
         if lacking := [node.name for node in fleet if step in needs and not check(node)]:

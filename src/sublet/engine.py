@@ -118,13 +118,20 @@ def node_environment(address: str, cache: str) -> dict[str, str]:
         ADDRESS_VARIABLE: address,
         "VLLM_CONFIG_ROOT": layout.ENGINE_CONFIG,
         "VLLM_CACHE_ROOT": f"{cache}/vllm",
+        "VLLM_NO_USAGE_STATS": "1",
+        **cache_environment(cache),
+    }
+
+
+def cache_environment(cache: str) -> dict[str, str]:
+    """For the libraries under any engine: compiled kernels outlive the loan, and nothing calls out."""
+    return {
         "TRITON_CACHE_DIR": f"{cache}/triton",
         "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor",
         "FLASHINFER_WORKSPACE_BASE": cache,
         "CUDA_CACHE_PATH": f"{cache}/cuda",
         "XDG_CACHE_HOME": cache,
         "HF_HUB_OFFLINE": "1",
-        "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",
     }
 

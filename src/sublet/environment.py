@@ -1,10 +1,14 @@
-"""The environment of a node's Ray unit. GPU workers descend from that unit, so all they need belongs here."""
+"""The environment of the loan's units on a node. GPU workers descend from Ray's, so all they need belongs here."""
 
 from typing import Any
 
-from sublet import engine
+from sublet import engines
+from sublet.engines import Engine
 from sublet.fleet import Node
 from sublet_node import layout, system
+
+# An engine on the head alone needs no fabric, and must work when that is what has failed.
+_LOOPBACK = {"NCCL_SOCKET_IFNAME": "=lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
 
 
 def ray_ports(base: int) -> dict[str, int]:
@@ -32,8 +36,8 @@ def cache_folder(node: Node) -> str:
     return f"{node.host['store']}/cache/{(node.facts['user'] or {}).get('uid')}"
 
 
-def of(node: Node, prefix: str, head_address: str) -> dict[str, str]:
-    host = node.host
+def of(node: Node, prefix: str, head_address: str, engine: Engine | None = None) -> dict[str, str]:
+    host, engine = node.host, engine or engines.known()[engines.DEFAULT]
     extra = {name: str(value) for name, value in host["env"].items()}
     search = [f"{prefix}/bin", extra.pop("PATH", ""), f"{host['cuda_home']}/bin", system.SEARCH_PATH]
     return {
@@ -49,13 +53,19 @@ def of(node: Node, prefix: str, head_address: str) -> dict[str, str]:
         # The order of nvidia-smi, by whose indices the inventory lends GPUs.
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUDA_VISIBLE_DEVICES": ",".join(map(str, host["gpus"])),
+        **engine.environment(node.facts["address"], cache_folder(node)),
+        **(_ray(host, head_address) if engine.uses_ray else _LOOPBACK),
+        **extra,
+    }
+
+
+def _ray(host: dict[str, Any], head_address: str) -> dict[str, str]:
+    return {
         "RAY_ADDRESS": f"{head_address}:{host['ray_port']}",
         "RAY_TMPDIR": layout.WORK,
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": layout.RAY_TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_DEDUP_LOGS": "0",
-        **engine.node_environment(node.facts["address"], cache_folder(node)),
         **fabric(host),
-        **extra,
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sublet import engine
+from sublet import engine, engines
 from sublet.runtime.lock import PLATFORMS
 from sublet.trial import Trial
 from sublet_node import lease, system
@@ -16,6 +16,13 @@ class Node:
     name: str
     host: dict[str, Any]  # what the inventory says
     facts: dict[str, Any] = field(default_factory=dict)  # what the node says
+
+    def takes_part(self, trial: Trial) -> bool:
+        """One that does not is only held: it gets no runtime and no weights, and its residents are not stopped."""
+        return trial.runtime.engine.uses_ray or self.host["is_head"]
+
+    def gpus(self, trial: Trial) -> list[int]:
+        return list(self.host["gpus"]) if self.takes_part(trial) else []
 
 
 @dataclass(frozen=True)
@@ -50,11 +57,13 @@ class Fleet:
             return
         if not self.head.host["gpus"]:
             fix = "Set its sublet_gpus, or make a GPU node the head."
-            yield Finding("bad-inventory", "vLLM needs a GPU on the head, which lends none", fix, self.head.name)
-        lent = sum(len(node.host["gpus"]) for node in self)
+            message = f"{trial.runtime.engine.title} needs a GPU on the head, which lends none"
+            yield Finding("bad-inventory", message, fix, self.head.name)
+        lent = sum(len(node.gpus(trial)) for node in self)
+        lender = "the inventory" if trial.runtime.engine.uses_ray else "it runs on the head alone, which"
         for smoke in {False, trial.smoke is not None}:
             if (needed := engine.gpus_needed(trial.flags(smoke))) > lent:
-                message = f"The {'smoke run' if smoke else 'trial'} needs {needed} GPUs; the inventory lends {lent}"
+                message = f"The {'smoke run' if smoke else 'trial'} needs {needed} GPUs; {lender} lends {lent}"
                 yield Finding("bad-trial", message, "Lower the parallel sizes, or list more in sublet_gpus.")
         if len({node.host["ray_port"] for node in self}) > 1:
             yield Finding("bad-inventory", "sublet_ray_port differs between nodes", "Set it once, for all.")
@@ -70,10 +79,16 @@ class Fleet:
                 message = f"Another node has the same fabric address, {node.facts['address']}"
                 yield Finding("fabric-interface", message, "Correct sublet_fabric_interface.", node.name)
 
-    def loan_findings(self, trial_name: str, operator: str, settings: str) -> Iterator[Finding]:
-        """Two operators' trials may share a name, so only its own operator may replace a running server."""
+    def loan_findings(
+        self, trial_name: str, operator: str, settings: str, engine_name: str = engines.DEFAULT
+    ) -> Iterator[Finding]:
+        """Two operators' trials may share a name, so only its own operator may replace a running server.
+
+        That operator may also switch the loan to a trial with another engine.
+        """
         for node in self:
             if loan := node.facts["loan"]:
-                same = loan["trial"] == trial_name and loan["id"] == (self.loan or {})["id"]
+                switches = loan["operator"] == operator and loan.get("engine", engines.DEFAULT) != engine_name
+                same = (switches or loan["trial"] == trial_name) and loan["id"] == (self.loan or {})["id"]
                 if not same or (loan["operator"] != operator and self.server_settings not in (None, settings)):
                     yield lease.held_by_another(loan, node.name)

@@ -7,7 +7,7 @@ from sublet import checkpoint, engine, engine_log
 from sublet.fleet import Fleet, Node
 from sublet.plan import gather
 from sublet.site import network
-from sublet.trial import Trial
+from sublet.trial import Trial, is_loopback
 from sublet_node import durations
 from sublet_node.findings import Finding, Refusal
 from sublet_node.system import amount
@@ -22,37 +22,69 @@ CAPABILITIES = range(7, 16)
 def wanted(trial: Trial, node: Node, ports: Any, share: float, prefix: str | None) -> dict[str, Any]:
     """What the node is to check itself against."""
     search = [f"{prefix or node.host['environment']}/bin", str(node.host["env"].get("PATH", ""))]
+    chosen = trial.runtime.engine
     return {
+        "takes_part": node.takes_part(trial),
+        "engine": chosen.title,
+        "uses_ray": chosen.uses_ray,
         "ports": ports,
         "object_store": trial.object_store,
         "gpu_share": share,
-        "versions": {} if prefix else {name: getattr(trial.runtime, name) for name in ("python", "ray", "vllm")},
-        "cuda": engine.cuda_major(trial.runtime.vllm),
+        "versions": {} if prefix else trial.runtime.releases(),
+        "cuda": chosen.cuda_major(trial.runtime.release),
         "path": search if prefix or node.host["environment"] else search[1:],
         "nvcc_on": nvcc_on(trial),
-        "nvcc_fix": engine_log.NVCC_FIX,
+        "nvcc_fix": chosen.nvcc_fix,
         "c_fix": engine_log.C_COMPILER_FIX,
     }
 
 
 def nvcc_on(trial: Trial) -> list[int]:
-    return [major for major in CAPABILITIES if any(engine.needs_nvcc(trial.flags(s), major) for s in (False, True))]
+    runs = (trial.flags(), trial.flags(smoke=True))
+    return [major for major in CAPABILITIES if any(trial.runtime.engine.needs_nvcc(each, major) for each in runs)]
 
 
 def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple[list[Finding], list[Finding]]:
     """Findings, which stop the trial, and warnings."""
-    findings, warnings = list(_addresses(fleet)), [*_clocks(checked), *_links(fleet, checked)]
+    findings, warnings = list[Finding](), [*_clocks(checked), *_open_routes(trial)]
+    if trial.runtime.engine.uses_ray:
+        findings += _addresses(fleet)
+        warnings += _links(fleet, checked)
     headers = next((each for each in read.values() if "summary" in each or "unread" in each), None)
     # The stage step says what is wrong with a source, and may not need it at all.
     if headers and "unread" in headers:
         fix = "Run invoke trial.plan once the weights are staged."
         warnings.append(Finding("plan-doubt", f"No plan was made: {headers['unread']}", fix))
     elif headers:
-        findings += _disks(fleet, trial, checked, sum(each["bytes"] for each in headers["summary"]["tensors"].values()))
+        size = sum(each["bytes"] for each in headers["summary"]["tensors"].values())
+        findings += _disks(fleet, trial, checked, size)
+        if not trial.runtime.engine.is_planned:
+            findings += _too_large(fleet, trial, checked, size)
         # A plan for some of the nodes would mislead, and too few GPUs have been reported.
-        if not fleet.absent and not any(fleet.shape_findings(trial)):
+        elif not fleet.absent and not any(fleet.shape_findings(trial)):
             _plan(fleet, checked, read, findings, warnings)
     return findings, warnings
+
+
+def _open_routes(trial: Trial) -> Iterator[Finding]:
+    chosen = trial.runtime.engine
+    for host in sorted({trial.flags(smoke)["host"] for smoke in (False, True)}):
+        if not is_loopback(host):
+            message = f"The server will listen on {host}, and {chosen.title} asks no key for {chosen.unguarded}"
+            fix = "Remove host and use invoke trial.tunnel, or let a firewall admit only those whom you trust."
+            yield Finding("unguarded-routes", message, fix)
+
+
+def _too_large(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[Finding]:
+    """All that can be said with no plan: the weights must fit in the RAM and the GPUs together."""
+    room = 0
+    for node in (each for each in fleet if each.gpus(trial)):
+        found = checked[node.name]["hardware"]
+        gpus = [gpu for gpu in found["gpus"] if gpu["index"] in node.gpus(trial) and not gpu["unified"]]
+        room += found["ram"] - found["ram_of_others"] + sum(int(gpu["total_mib"] or 0) << 20 for gpu in gpus)
+    if 0 < room < size:
+        message = f"The weights are {amount(size)}; the free RAM and the GPUs that it would use hold {amount(room)}"
+        yield Finding("ram-short", message, "Make the node with the most RAM the head, or use a smaller checkpoint.")
 
 
 def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], warnings: list[Finding]) -> None:
@@ -73,7 +105,7 @@ def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], 
 
 def _ignored_offload(fleet: Fleet, trial: Trial) -> Iterator[Finding]:
     for node in fleet:
-        if node.host["gpus"] and engine.ignores_offload(trial.runtime.vllm, node.host["env"]):
+        if node.host["gpus"] and engine.ignores_offload(trial.runtime.release, node.host["env"]):
             message = f"sublet_env sets {engine.V2_RUNNER}, and in vLLM {trial.runtime.vllm} that runner never offloads"
             yield Finding("offload-missing", message, "Remove it, or use vLLM 0.28 or later.", node.name)
 
@@ -82,7 +114,7 @@ def _disks(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[F
     """Only where a whole copy is sure to be needed. The stage step counts exactly."""
     for node in fleet:
         has_some = checkpoint.key(trial.model) in node.facts["checkpoints"] or checked[node.name]["has_weights"]
-        needs_all = node.host["gpus"] and not (has_some or trial.model.shared or trial.model.node == node.name)
+        needs_all = node.gpus(trial) and not (has_some or trial.model.shared or trial.model.node == node.name)
         if needs_all and (free := checked[node.name]["free"]) < size + node.host["reserve"]:
             message = (
                 f"The weights need {amount(size)}, beside a reserve of {amount(node.host['reserve'])}; "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sublet import engine, engine_log
+from sublet import engine
 from sublet.fleet import Fleet
 from sublet.trial import Trial
 from sublet_node import files, layout
@@ -19,6 +19,7 @@ def describe(
 
     The plan gives the last two for auto. Until then the command offloads nothing, so that vLLM's parser takes it.
     """
+    chosen = trial.runtime.engine
     asked, auto = trial.flags(smoke), engine.wants_auto_offload(trial.flags(smoke))
     flags = {**asked, engine.OFFLOAD_FLAG: offload_gb or 0} if auto else asked
     tuned = {file.name: file.read_text() for file in moe_configs(trial)}
@@ -26,27 +27,27 @@ def describe(
     decisive["model"] = {name: value for name, value in decisive["model"].items() if value}
     settings = [decisive, trial.runtime.wanted(), asked, bool(trial.api_key_file)]
     waived = {*trial.waive, *(fleet.head.host["waive"] if fleet.head else [])}
-    needs_evidence = engine.offloads(flags) and "offload-missing" not in waived
     return {
         "name": "smoke" if smoke else "serve",
         "auto": auto,
-        "command": engine.command(flags),
+        "command": chosen.command(flags, bool(trial.api_key_file)),
         "environment": {
             **engine.driver_environment(trial.patches),
             **engine.split_environment(split or trial.split(smoke)),
             **({engine.MOE_CONFIGS_VARIABLE: layout.MOE_CONFIGS} if tuned else {}),
         },
-        "gpu_share": engine.gpu_share(flags),
+        "gpu_share": chosen.gpu_share(flags),
         "endpoint": {
             **engine.endpoint(flags),
             "settings": files.fingerprint(settings + [each for each in (trial.split(smoke), tuned) if each]),
             "has_key": bool(trial.api_key_file),
             "known_answer": trial.known_answer.model_dump(),
             "nodes": {node.facts["address"]: node.name for node in fleet},
-            "fatal_lines": engine_log.FATAL_LINES,
-            "known_causes": engine_log.KNOWN_CAUSES,
-            "offload_evidence": engine_log.OFFLOAD_EVIDENCE if needs_evidence else [],
-            "remarks": [each for each in engine_log.REMARKS if each["id"] not in waived],
+            "fatal_lines": list(chosen.fatal_lines),
+            "known_causes": list(chosen.known_causes),
+            "memory_lines": list(chosen.memory_lines),
+            "offload_evidence": [] if "offload-missing" in waived else list(chosen.offload_evidence(flags)),
+            "remarks": [each for each in chosen.remarks if each["id"] not in waived],
         },
     }
 

@@ -4,9 +4,10 @@ import difflib
 import ipaddress
 import os
 import re
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from packaging.requirements import Requirement
 from pydantic import (
@@ -24,14 +25,19 @@ from pydantic import (
     model_validator,
 )
 
-from sublet import engine, lease, paths, yaml_file
+from sublet import engine, engines, lease, paths, yaml_file
+from sublet.engines import Engine
 from sublet_node.durations import seconds
 from sublet_node.findings import WAIVABLE, Finding, Refusal, refusal
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 ON_NODE = re.compile(r"(\w[\w.-]*):(/(?!/).*)", re.DOTALL)
-_NUMERIC_FLAGS = (*engine.GPU_COUNT_FLAGS, "port", "gpu-memory-utilization")
-_TEXT_KEYS = ("runtime.python", "runtime.ray", "runtime.vllm", "model.revision", "known_answer.expect")
+_RELEASE_KEYS = {each.release_key: each for each in engines.known().values()}
+_SHARE_FLAGS = [each.share_flag for each in engines.known().values()]
+_NUMERIC_FLAGS = (*engine.GPU_COUNT_FLAGS, "port", *_SHARE_FLAGS)
+_TEXT_KEYS = (*(f"runtime.{key}" for key in ("python", "ray", *_RELEASE_KEYS)), "model.revision", "known_answer.expect")
+_SHORT_FLAGS = dict(zip(("tp", "pp", "tp-size", "pp-size"), 2 * engine.GPU_COUNT_FLAGS[:2], strict=True))
+_SHORT_FLAGS["dp-size"] = engine.GPU_COUNT_FLAGS[2]
 
 
 def _release(value: Any) -> Any:
@@ -76,14 +82,14 @@ def _beside_trial(value: Path, info: ValidationInfo) -> Path:
 
 
 def _flags(value: Any) -> Any:
-    """Spell flags one way, whichever of vLLM's spellings was pasted in."""
+    """Spell flags one way, whichever of the engine's spellings was pasted in."""
     if not isinstance(value, dict):
         return value
     flags: dict[str, Any] = {}
     for key, setting in value.items():
         head, dot, rest = str(key).lstrip("-").partition(".")
         name = head.replace("_", "-") + dot + rest
-        name = {"tp": engine.GPU_COUNT_FLAGS[0], "pp": engine.GPU_COUNT_FLAGS[1]}.get(name, name)
+        name = _SHORT_FLAGS.get(name, name)
         if not re.fullmatch(r"[a-z][\w.-]*", name):
             raise ValueError(f"{key!r} is not a flag name")
         if name in flags:
@@ -99,13 +105,13 @@ def _flags(value: Any) -> Any:
 
 
 def _flags_we_rely_on(flags: dict[str, Any]) -> dict[str, Any]:
-    """vLLM's parser owns these flags. Only those that sublet itself reads are checked here."""
+    """The engine's parser owns these flags. Only those that sublet itself reads are checked here."""
     for name, most in (*((name, 4096) for name in engine.GPU_COUNT_FLAGS), ("port", 65535)):
         if type(flags.get(name, 1)) is not int or not 1 <= flags.get(name, 1) <= most:
             raise ValueError(f"{name} must be a whole number from 1 to {most}, not {flags[name]!r}")
-    share = flags.get("gpu-memory-utilization", 1)
-    if type(share) not in (int, float) or not 0 < share <= 1:
-        raise ValueError(f"gpu-memory-utilization must be above 0 and at most 1, not {share!r}")
+    for name in _SHARE_FLAGS:
+        if type(share := flags.get(name, 1)) not in (int, float) or not 0 < share <= 1:
+            raise ValueError(f"{name} must be above 0 and at most 1, not {share!r}")
     if flags.get("distributed-executor-backend", "ray") != "ray":
         raise ValueError("distributed-executor-backend must be ray")
     for name, kinds in (("host", (str,)), ("served-model-name", (str, int, float, list))):
@@ -117,7 +123,16 @@ def _flags_we_rely_on(flags: dict[str, Any]) -> dict[str, Any]:
     return flags
 
 
-def _is_loopback(host: str) -> bool:
+def _one_of(name: str, known: list[str]) -> str:
+    if name not in known:
+        close = difflib.get_close_matches(name, known, n=1)
+        raise ValueError(
+            f"{name!r} is not one of {', '.join(known)}" + (f"; did you mean {close[0]}?" if close else "")
+        )
+    return name
+
+
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -127,6 +142,8 @@ def _is_loopback(host: str) -> bool:
 Release = Annotated[str, BeforeValidator(_release)]
 Duration = Annotated[str, BeforeValidator(_duration)]
 Text = Annotated[str, Field(min_length=1)]
+Day = Annotated[date, BeforeValidator(_day)]
+Wheel = Annotated[str, AfterValidator(_requirement)]
 Patterns = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Location = Annotated[Path, AfterValidator(_beside_trial)]
 Split = Annotated[list[Annotated[StrictInt, Field(ge=1)]], Field(min_length=1)]
@@ -136,6 +153,10 @@ Flags = Annotated[dict[str, JsonValue], BeforeValidator(_flags), AfterValidator(
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    @classmethod
+    def key_names(cls) -> list[str]:
+        return list(cls.model_fields)
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
@@ -143,9 +164,9 @@ class Section(BaseModel):
             return data
         known = {}
         for key, value in data.items():
-            if (name := str(key).replace("-", "_")) not in cls.model_fields:
-                close = difflib.get_close_matches(name, cls.model_fields, n=1)
-                hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(cls.model_fields)}"
+            if (name := str(key).replace("-", "_")) not in cls.key_names():
+                close = difflib.get_close_matches(name, cls.key_names(), n=1)
+                hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(cls.key_names())}"
                 raise ValueError(f"unknown key {key!r}; {hint}")
             if name in known:
                 raise ValueError(f"{name} is given twice")
@@ -153,12 +174,18 @@ class Section(BaseModel):
         return known
 
 
+S = TypeVar("S", bound=Section)
+
+
 class Model(Section):
-    shared: bool = False  # before source, whose validator reads it
-    source: Text
-    revision: Text = "main"
-    include: Patterns = []
-    exclude: Patterns = []
+    # Before source, whose validator reads it.
+    shared: bool = Field(
+        default=False, description="Whether every GPU node mounts the source, so that it is not copied."
+    )
+    source: Text = Field(description="A hub id, a folder on the controller, or NODE:/folder.")
+    revision: Text = Field(default="main", description="The hub's branch, tag or commit, resolved to a commit once.")
+    include: Patterns = Field(default=[], description="Patterns for the files to stage; with none, all are staged.")
+    exclude: Patterns = Field(default=[], description="Patterns for the files to leave out.")
 
     @field_validator("source")
     @classmethod
@@ -197,15 +224,42 @@ class Model(Section):
         return self.shared or self.node is not None
 
 
+def _add_release_keys(schema: dict[str, Any]) -> None:
+    for key, each in _RELEASE_KEYS.items():
+        said = f"The exact release of {each.name}, required with that engine."
+        schema["properties"].setdefault(key, {"type": "string", "description": said})
+    schema["additionalProperties"] = False
+
+
 class Runtime(Section):
-    python: Release
-    ray: Release
-    vllm: Release
-    as_of: Annotated[date, BeforeValidator(_day)] | None = None
-    packages: list[Annotated[str, AfterValidator(_requirement)]] = []
-    conda: list[Text] = []
-    without: list[Text] = []
-    lock: Location | None = None
+    # Each engine brings the key for its release.
+    model_config = ConfigDict(extra="allow", json_schema_extra=_add_release_keys)
+    __pydantic_extra__: dict[str, Release] = Field(init=False)
+
+    python: Release = Field(description="The exact release of Python.")
+    ray: Release | None = Field(default=None, description="The exact release of Ray, required with vllm.")
+    vllm: Release | None = Field(default=None, description="The exact release of vLLM, required with that engine.")
+    as_of: Day | None = Field(default=None, description="The last day whose published packages may be used.")
+    packages: list[Wheel] = Field(default=[], description="More requirements for GPU nodes.")
+    conda: list[Text] = Field(default=[], description="More conda-forge packages for GPU nodes.")
+    without: list[Text] = Field(default=[], description="Wheels to leave out, with whatever only they need.")
+    lock: Location | None = Field(default=None, description="The file that holds the resolved packages.")
+
+    @classmethod
+    def key_names(cls) -> list[str]:
+        return list(dict.fromkeys([*cls.model_fields, *_RELEASE_KEYS]))
+
+    def releases(self) -> dict[str, str]:
+        return {key: given for key in ("python", "ray", *_RELEASE_KEYS) if (given := getattr(self, key, None))}
+
+    @property
+    def engine(self) -> Engine:
+        """A trial's runtime has the release of its own engine, and of no other."""
+        return next(each for key, each in _RELEASE_KEYS.items() if key in self.releases())
+
+    @property
+    def release(self) -> str:
+        return self.releases()[self.engine.release_key]
 
     def wanted(self) -> dict[str, Any]:
         """What a lock answers."""
@@ -217,53 +271,72 @@ class Runtime(Section):
 
     def decisive(self) -> list[str]:
         """An existing environment is adopted only if these are the locked releases."""
-        return [*engine.DECISIVE_PACKAGES, *self.loaders()]
+        return [*self.engine.packages, *self.loaders()]
 
 
 class KnownAnswer(Section):
-    prompt: Text = "The capital of France is"
-    expect: Text = "Paris"
+    prompt: Text = Field(default="The capital of France is", description="The text that the server is to complete.")
+    expect: Text = Field(default="Paris", description="What the first 16 tokens of its completion must hold.")
 
 
 class Smoke(Section):
-    serve: Flags = {}
-    layer_split: Split | None = None
+    serve: Flags = Field(default={}, description="Flags laid over the trial's own; null removes one.")
+    layer_split: Split | None = Field(default=None, description="The layers of each pipeline stage of the smoke run.")
 
 
 class Trial(Section):
-    format: Literal[1] = 1
-    model: Model
-    patches: list[str] = []
-    serve: Flags = {}
-    layer_split: Split | None = None
-    moe_configs: Location | None = None
-    smoke: Smoke | None = None
-    runtime: Runtime  # after serve and smoke, which its validator reads
-    known_answer: KnownAnswer = KnownAnswer()
-    object_store: Annotated[ByteSize, Field(ge=80 << 20)] = ByteSize(4 << 30)
-    api_key_file: Location | None = None
-    start_timeout: Duration = "60m"
-    lease: Annotated[str, BeforeValidator(_lease)] = "24h"
-    waive: list[str] = []
+    format: Literal[1] = Field(default=1, description="The version of this format.")
+    engine: str = Field(
+        default=engines.DEFAULT,
+        description="The program that serves the model.",
+        json_schema_extra={"enum": [*engines.known()]},
+    )
+    model: Model = Field(description="The checkpoint to serve.")
+    patches: list[str] = Field(default=[], description="The patches to apply to vLLM, by name.")
+    serve: Flags = Field(default={}, description="The engine's own flags, without their dashes.")
+    layer_split: Split | None = Field(default=None, description="The layers of each of vLLM's pipeline stages.")
+    moe_configs: Location | None = Field(
+        default=None, description="A tuned MoE configuration for vLLM, or a folder of them."
+    )
+    smoke: Smoke | None = Field(default=None, description="A short run that comes before the full one.")
+    # After engine, serve and smoke, which its validator reads.
+    runtime: Runtime = Field(description="The releases and packages that the nodes run.")
+    known_answer: KnownAnswer = Field(
+        default=KnownAnswer(), description="The question that shows the server to be ready."
+    )
+    object_store: Annotated[ByteSize, Field(ge=80 << 20)] = Field(
+        default=ByteSize(4 << 30),
+        description="The room in /dev/shm for Ray's object store, or for an engine without Ray.",
+    )
+    api_key_file: Location | None = Field(default=None, description="A file on the controller that holds the API key.")
+    start_timeout: Duration = Field(default="60m", description="How long the server may take to load and answer.")
+    lease: Annotated[str, BeforeValidator(_lease)] = Field(
+        default="24h", description="When the nodes give themselves back: a duration, a clock time, or none."
+    )
+    waive: list[str] = Field(default=[], description="Ids of findings that should not stop this trial.")
+
+    @field_validator("engine")
+    @classmethod
+    def _known_engine(cls, name: str) -> str:
+        return _one_of(name, list(engines.known()))
 
     @field_validator("runtime")
     @classmethod
-    def _with_loaders(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
+    def _for_the_engine(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
+        if chosen := engines.known().get(info.data.get("engine", "")):
+            needed = ["python", *["ray"] * chosen.uses_ray, chosen.release_key]
+            if (given := list(runtime.releases())) != needed:
+                raise ValueError(f"engine {chosen.name} takes the releases {', '.join(needed)}, not {', '.join(given)}")
         runs = (info.data.get("serve", {}), (info.data.get("smoke") or Smoke()).serve)
-        chosen = {str(flags.get("load-format")).lower() for flags in runs} - set(runtime.loaders())
-        loaders = [name for name in engine.DIRECT_LOADERS if name in chosen]
+        named = {str(flags.get("load-format")).lower() for flags in runs} - set(runtime.loaders())
+        loaders = [name for name in engine.DIRECT_LOADERS if name in named]
         return runtime.model_copy(update={"packages": [*runtime.packages, *loaders]})
 
     @field_validator("patches", "waive")
     @classmethod
     def _known_names(cls, names: list[str], info: ValidationInfo) -> list[str]:
         known = engine.PATCHES if info.field_name == "patches" else WAIVABLE
-        for name in names:
-            if name not in known:
-                close = difflib.get_close_matches(name, known, n=1)
-                hint = f"; did you mean {close[0]}?" if close else ""
-                raise ValueError(f"{name!r} is not one of {', '.join(known)}{hint}")
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(_one_of(name, list(known)) for name in names))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -271,13 +344,25 @@ class Trial(Section):
             for name, ours in (("model", self.model.source), ("revision", self.model.revision)):
                 if flags.get(name, ours) != ours:
                     raise ValueError(f"serve.{name} is {flags[name]!r} but model gives {ours!r}; remove it")
-            if not _is_loopback(str(flags.get("host", "localhost"))) and not self.api_key_file:
+            if not is_loopback(str(flags.get("host", "localhost"))) and not self.api_key_file:
                 raise ValueError("serve.host is beyond loopback, so api_key_file is required")
+        if said := "; ".join(dict.fromkeys(self._engine_problems())):
+            raise ValueError(f"with engine {self.engine}, {said}")
         for smoke in (False, True):
             stages = self.flags(smoke).get("pipeline-parallel-size", 1)
             if (split := self.split(smoke)) and len(split) != stages:
                 raise ValueError(f"{'smoke.' * smoke}layer_split needs a number of layers for each of {stages} stages")
         return self
+
+    def _engine_problems(self) -> Iterator[str]:
+        chosen = self.runtime.engine
+        for key in (key for each in engines.known().values() for key in each.own_keys if key not in chosen.own_keys):
+            if getattr(self, key) or getattr(self.smoke, key, None):
+                yield f"{key} has no meaning"
+        for flags in (self.flags(), self.flags(smoke=True)):
+            if engine.wants_auto_offload(flags) and not chosen.is_planned:
+                yield f"{engine.OFFLOAD_FLAG} cannot be auto, since trial.plan cannot size it"
+            yield from chosen.problems(flags, bool(self.api_key_file))
 
     def split(self, smoke: bool = False) -> list[int] | None:
         """The smoke run takes the full run's only if it has as many stages."""
@@ -289,7 +374,7 @@ class Trial(Section):
     def flags(self, smoke: bool = False) -> dict[str, Any]:
         """The trial's flags over our defaults; for the smoke run, its own over those."""
         name = Path(self.model.source).name if self.model.is_folder else self.model.source
-        flags = {"served-model-name": name, **engine.DEFAULT_FLAGS, **self.serve}
+        flags = {"served-model-name": name, **self.runtime.engine.default_flags, **self.serve}
         if smoke and self.smoke:
             flags.update(self.smoke.serve)
         return {key: value for key, value in flags.items() if key not in ("model", "revision")}
@@ -297,33 +382,43 @@ class Trial(Section):
 
 def find(name_or_path: str) -> Path:
     """A trial by path, else by name in the site's trials/, else among the samples."""
-    given = Path(os.path.expanduser(name_or_path))
-    folders = [paths.site() / "trials", paths.home() / "trials"]
-    named = (folder / f"{name_or_path}{suffix}" for folder in folders for suffix in (".yml", ".yaml", ""))
-    for candidate in (given, *named):
-        if os.path.isfile(candidate):
-            return candidate.resolve()
-    known = sorted({file.stem for folder in folders for file in folder.glob("*.y*ml")})
-    raise refusal("bad-trial", f"There is no trial {name_or_path!r}", f"Give a path, or one of: {', '.join(known)}.")
+    return find_in("trials", name_or_path, Finding("bad-trial", "There is no trial", "Give a path"))
+
+
+def find_in(folder: str, name_or_path: str, missing: Finding) -> Path:
+    """`missing` is completed with the name, and with the names that there are."""
+    folders = [paths.site() / folder, paths.home() / folder]
+    named = (each / f"{name_or_path}{suffix}" for each in folders for suffix in (".yml", ".yaml", ""))
+    if found := next(filter(os.path.isfile, (Path(os.path.expanduser(name_or_path)), *named)), None):
+        return found.resolve()
+    known = ", ".join(sorted({file.stem for each in folders for file in each.glob("*.y*ml")}))
+    raise refusal(missing.id, f"{missing.message} {name_or_path!r}", f"{missing.fix}, or one of: {known}.")
 
 
 def load(path: Path) -> Trial:
-    fix = f"Correct {path}; docs/trial-file.md lists the keys."
+    return load_as(Trial, path, "docs/trial-file.md", "keys such as model and runtime", _TEXT_KEYS)
+
+
+def load_as(kind: type[S], path: Path, page: str, content: str, text_keys: Sequence[str] = ()) -> S:
+    """`page` documents this kind of file, and `content` says what one holds."""
     try:
         root = yaml_file.parse(path)
-        for keys in _TEXT_KEYS:
+        for keys in text_keys:
             yaml_file.keep_as_text(root, *keys.split("."))
-        data = yaml_file.build(root)
+        if not isinstance(data := yaml_file.build(root), dict):
+            raise unusable(path, page, f" must hold {content}")
+        return kind.model_validate(data, context={"folder": path.parent})
     except yaml_file.Unusable as error:
-        raise refusal("bad-trial", f"{path.name}{error}", fix) from error
-    if not isinstance(data, dict):
-        raise refusal("bad-trial", f"{path.name} must hold keys such as model and runtime", fix)
-    try:
-        return Trial.model_validate(data, context={"folder": path.parent})
+        raise unusable(path, page, str(error)) from error
     except ValidationError as error:
-        problems = [
-            ": ".join(filter(None, [path.name, ".".join(map(str, each["loc"])), each["msg"]]))
-            for each in error.errors()
-        ]
-        findings = (Finding("bad-trial", problem.replace("Value error, ", ""), fix) for problem in problems)
-        raise Refusal(*findings) from error
+        raise unusable(path, page, *(f": {each}" for each in problems(error))) from error
+
+
+def unusable(path: Path, page: str, *said: str) -> Refusal:
+    fix = f"Correct {path}; {page} lists the keys."
+    return Refusal(*(Finding("bad-trial", f"{path.name}{each}", fix) for each in said))
+
+
+def problems(error: ValidationError) -> list[str]:
+    said = (": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]])) for each in error.errors())
+    return [each.replace("Value error, ", "") for each in said]

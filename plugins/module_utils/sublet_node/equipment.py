@@ -24,14 +24,14 @@ Settings = dict[str, Any]
 
 def findings(host: Settings, wanted: Settings) -> Iterator[Finding]:
     """`wanted` has `cuda`, a major release; `nvcc_on`, the capabilities that need it; and a fix for each compiler."""
-    lent = _lent(host)
-    yield from _driver(lent, wanted["cuda"])
+    lent, engine = _lent(host), wanted.get("engine", "vLLM")
+    yield from _driver(lent, wanted["cuda"], engine)
     search = ":".join(filter(None, [*wanted["path"], f"{host['cuda_home']}/bin", system.SEARCH_PATH]))
     capabilities = {gpu["capability"] for gpu in lent if gpu["capability"] in wanted["nvcc_on"]}
     chosen = host["env"].get("CC")
     for names in [(str(chosen),) if chosen else ("gcc", "clang"), *([("g++",)] if capabilities else [])]:
         if not any(shutil.which(name, path=search) for name in names):
-            message = f"There is no {' or '.join(names)}, and vLLM compiles kernels as it starts"
+            message = f"There is no {' or '.join(names)}, and {engine} compiles kernels as it starts"
             yield Finding("compiler-missing", message, wanted["c_fix"])
     if capabilities and (problem := _nvcc_problem(host, max(capabilities))):
         yield Finding("compiler-missing", f"FlashInfer needs nvcc, but {problem}", wanted["nvcc_fix"])
@@ -44,12 +44,12 @@ def _lent(host: Settings) -> list[dict[str, Any]]:
     return []
 
 
-def _driver(lent: list[dict[str, Any]], cuda: int) -> Iterator[Finding]:
+def _driver(lent: list[dict[str, Any]], cuda: int, engine: str) -> Iterator[Finding]:
     oldest = OLDEST_DRIVER[cuda]
     for driver in {gpu["driver"] for gpu in lent if gpu["driver"]}:
         if int(driver.partition(".")[0]) < oldest:
-            message = f"The driver is {driver}; the trial's vLLM is built for CUDA {cuda}, which needs {oldest}"
-            yield Finding("driver-old", message, "Have the driver upgraded, or use an earlier vLLM.")
+            message = f"The driver is {driver}; the trial's {engine} is built for CUDA {cuda}, which needs {oldest}"
+            yield Finding("driver-old", message, f"Have the driver upgraded, or use an earlier {engine}.")
 
 
 def _nvcc_problem(host: Settings, capability: int) -> str | None:

@@ -38,6 +38,7 @@ WAIVABLE = (
     "resident-unhealthy",
     "serving-user",
     "shm-unusable",
+    "unguarded-routes",
     "unsupported-node",
     "version-mismatch",
 )

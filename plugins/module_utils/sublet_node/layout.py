@@ -28,6 +28,7 @@ TRANSFER = "/run/sublet-transfer"
 # From sublet_ray_port: one that Ray leaves free, within the range that a firewall must open anyway.
 TRANSFER_PORT_OFFSET = 10
 IPERF_PORT_OFFSET = 11
+BEACON_PORT_OFFSET = 12
 
 # Units and drop-ins under /run are gone after a reboot. The timer is under /etc, since it must then end the loan.
 VOLATILE_UNITS = "/run/systemd"
@@ -38,6 +39,7 @@ TIMER_UNIT = "sublet-lease.timer"
 TRANSFER_UNIT = "sublet-transfer.service"
 RAY_UNIT = "sublet-ray.service"
 SERVER_UNIT = "sublet-server.service"
+BEACON_UNIT = "sublet-beacon.service"
 TELEMETRY_UNIT = "sublet-telemetry.service"
 
 # The server's unit writes this as it starts, so that an earlier attempt's errors are not read as this one's.

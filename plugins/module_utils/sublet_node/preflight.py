@@ -24,9 +24,12 @@ FIRST_LOGIN_UID = 1000
 
 def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
     """`obstacles` stop the trial and `doubts` do not. The rest is for the controller's checks."""
+    if not (takes_part := wanted.get("takes_part", True)):
+        host = {**host, "gpus": [], "environment": None}
     began, plan = time.time(), quiet.plan(host["residents"])
     obstacles = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(wanted["ports"]), *plan.findings]
-    obstacles += _memory(host, wanted["object_store"])
+    if takes_part:
+        obstacles += _memory(host, wanted["object_store"], wanted.get("uses_ray", True))
     doubts = [*_versions(host, wanted["versions"]), *neighbours.other_rays(host["residents"])]
     doubts += equipment.narrow_links(host)
     for each in plan.health:
@@ -60,9 +63,9 @@ def _versions(host: Settings, wanted: dict[str, str]) -> Iterator[Finding]:
             yield Finding("version-mismatch", f"{host['environment']} has {listed}", fix)
 
 
-def _memory(host: Settings, object_store: int) -> Iterator[Finding]:
+def _memory(host: Settings, object_store: int, uses_ray: bool = True) -> Iterator[Finding]:
     """Ray starts beside the residents, and its monitor counts their memory too."""
-    is_live = system.is_running(layout.RAY_UNIT)
+    is_live = shm.is_in_use()
     yield from (short := shm.ram_findings(object_store, is_live))
     size, free = system.space(shm.PATH)
     if shm.wanted_size(object_store, size, free, is_live) != size and not shm.can_grow():
@@ -70,7 +73,7 @@ def _memory(host: Settings, object_store: int) -> Iterator[Finding]:
         yield Finding("shm-unusable", message, "Have a tmpfs mounted there.")
     with suppress(ValueError):
         used, limit = 1 - system.available_ram() / system.total_ram(), shm.ray_threshold(host["env"])
-        if used > limit and not short:
+        if uses_ray and used > limit and not short:
             message = f"{used:.0%} of the host's RAM is in use, and Ray kills its workers above {limit:.0%}"
             yield Finding("ram-short", message, "Have memory freed, or raise RAY_memory_usage_threshold in sublet_env.")
 
@@ -124,8 +127,10 @@ def _user(host: Settings) -> Iterator[Finding]:
 
 def _ports(ports: Ports) -> Iterator[Finding]:
     listening = system.listening_ports()
-    if system.is_running(layout.TRANSFER_UNIT):
-        listening.discard(ports["ray"][0][0] + layout.TRANSFER_PORT_OFFSET)
+    lodgers = {layout.TRANSFER_UNIT: layout.TRANSFER_PORT_OFFSET, layout.BEACON_UNIT: layout.BEACON_PORT_OFFSET}
+    for unit, offset in lodgers.items():
+        if (port := ports["ray"][0][0] + offset) in listening and system.is_running(unit):
+            listening.discard(port)
     ours = {
         "ray": (layout.RAY_UNIT, "Move our Ray with sublet_ray_port, on every node."),
         "server": (layout.SERVER_UNIT, "Set another port under serve in the trial."),

@@ -6,12 +6,17 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from . import system
+from . import layout, system
 from .findings import Finding
 
 PATH = "/dev/shm"
 # For NCCL's and vLLM's own segments, and for residents that grow.
 MARGIN = 512 << 20
+
+
+def is_in_use() -> bool:
+    """By our Ray's object store, or by a server without Ray."""
+    return system.is_running(layout.RAY_UNIT) or system.is_running(layout.SERVER_UNIT)
 
 
 def wanted_size(object_store: int, size: int, free: int, store_is_live: bool) -> int:

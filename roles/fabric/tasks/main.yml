@@ -7,6 +7,10 @@
   vars:
     __sublet_needs: [lease, ray]
 
+- name: Leave the fabric alone if the engine has no Ray
+  ansible.builtin.meta: end_role
+  when: not sublet_trial.engine.uses_ray
+
 - name: Connect to every other node
   sublet_reach:
     address: "{{ sublet_facts.address }}"

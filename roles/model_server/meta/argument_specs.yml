@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Runs vllm serve under systemd, until it gives the known answer
+    short_description: Runs the trial's engine under systemd, until it gives the known answer
     options:
       model_server_run:
         description: The full run, or the smoke run, which is stopped again once it has answered.

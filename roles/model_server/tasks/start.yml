@@ -13,10 +13,10 @@
     tasks_from: "{{ __model_server_part }}"
   loop: [start.yml, watch.yml]
   loop_control: {loop_var: __model_server_part}
-  when: __model_server_stuck
+  when: __model_server_stuck and sublet_trial.engine.uses_ray
 
 - name: start | Prepare each GPU node
-  when: sublet_host.gpus | length > 0
+  when: sublet_trial.gpus | length > 0
   block:
     - name: start | See that the GPUs are free
       sublet_check:
@@ -112,7 +112,15 @@
     - name: start | Say which settings the server has, before it can be running
       ansible.builtin.import_tasks: endpoint.yml
 
-    - name: start | Start vLLM
+    # With Ray, the workers and their limit are in Ray's units.
+    - name: start | Measure the RAM that others will go on using
+      sublet_hardware:
+        interface: "{{ sublet_host.fabric_interface }}"
+        residents: "{{ sublet_host.residents }}"
+      register: __model_server_room
+      when: not sublet_trial.engine.uses_ray and 'ram-short' not in sublet_trial.waive
+
+    - name: start | Start the engine
       ansible.builtin.import_role:
         name: sublet
         tasks_from: service.yml
@@ -120,9 +128,10 @@
         __sublet_service:
           step: serve
           unit: "{{ sublet_host.layout.server_unit }}"
-          description: vLLM
+          description: "{{ sublet_trial.engine.title }}"
           script: "{{ __model_server_script }}"
           log: "{{ __model_server_log }}"
+          beside: "{{ __model_server_room.hardware | default(none) }}"
 
 - name: start | Copy the scripts to the run directory
   sublet_collect:

@@ -10,6 +10,8 @@ import sys
 versions = {str(each.name).lower(): each.version for each in importlib.metadata.distributions()}
 folders, decisive = {}, {"python": platform.python_version()}
 for name in json.loads(sys.argv[1]):
+    if not name.isidentifier() and name in versions:  # A distribution whose module has another name.
+        decisive[name] = versions[name].partition("+")[0]
     spec = importlib.util.find_spec(name)
     # Ray and vLLM are started by their commands, so a package without its command is no use.
     runnable = name not in ("ray", "vllm") or os.access(f"{sys.prefix}/bin/{name}", os.X_OK)

@@ -5,6 +5,10 @@
   vars:
     __sublet_borrowing: false
 
+- name: Leave a node that the engine does not use
+  ansible.builtin.meta: end_role
+  when: not sublet_trial.takes_part
+
 - name: Read the lock, or resolve one
   sublet_runtime:
     runtime: "{{ sublet_trial.settings.runtime }}"

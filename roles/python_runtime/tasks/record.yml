@@ -13,7 +13,7 @@
 - name: record | Check the versions and write them down
   vars:
     __python_runtime_found: "{{ (__python_runtime_existing if __python_runtime_adopted else __python_runtime_new).found }}"
-    # vLLM takes a while to import, so the record remembers which commands its parser has accepted.
+    # An engine takes a while to import, so the record remembers which commands its parser has accepted.
     __python_runtime_commands: "{{ sublet_trial.engine.commands | to_json | hash('sha256') }}"
     __python_runtime_wanted: >-
       {{ __python_runtime_found | combine({'format': 1, 'path': __python_runtime_prefix,
@@ -28,7 +28,7 @@
             fix: Delete that folder on the node, then run invoke trial.runtime again.
       when: __python_runtime_found.versions | combine(__python_runtime_lock.versions) != __python_runtime_found.versions
 
-    - name: record | Have vLLM's own parser read the trial's flags
+    - name: record | Have the engine's own parser read the trial's flags
       sublet_probe:
         script: "{{ sublet_trial.engine.flag_check }}"
         argument: "{{ sublet_trial.engine.commands }}"
@@ -36,16 +36,18 @@
         user: "{{ sublet_host.user }}"
         env: "{{ sublet_host.env }}"
         id: runtime-failed
-        fix: vLLM cannot be imported here. Check the driver, and the releases under runtime.
+        fix: "{{ sublet_trial.engine.title }} cannot be imported here. Check the driver, and the releases under runtime."
       register: __python_runtime_parsed
       when: sublet_host.is_head
 
-    - name: record | Refuse flags that vLLM does not take
+    - name: record | Refuse flags that the engine does not take
       sublet_refuse:
         findings:
           - id: bad-flags
-            message: "vLLM refuses the trial's flags: {{ __python_runtime_parsed.found.errors | unique | join('; ') }}"
-            fix: Correct serve in the trial; vllm serve --help=all lists the flags.
+            message: >-
+              {{ sublet_trial.engine.title }} refuses the trial's flags:
+              {{ __python_runtime_parsed.found.errors | unique | join('; ') }}
+            fix: Correct serve in the trial; {{ sublet_trial.engine.flag_help }} lists the flags.
       when: sublet_host.is_head and __python_runtime_parsed.found.errors | length > 0
 
     - name: record | Make the folder for records

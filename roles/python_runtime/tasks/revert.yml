@@ -6,11 +6,11 @@
   vars:
     __sublet_borrowing: false
 
-- name: revert | Refuse while Ray may be using the environment
+- name: revert | Refuse while Ray or the server may be using the environment
   sublet_refuse:
     findings:
-      - {id: loan-held, message: Our Ray is running, fix: Run invoke trial.teardown first.}
-  when: sublet_facts.ray == 'active'
+      - {id: loan-held, message: Our Ray or server is running, fix: Run invoke trial.teardown first.}
+  when: 'active' in [sublet_facts.ray, sublet_facts.server]
 
 - name: revert | Remove the record, and the environment if we built it
   ansible.builtin.file:

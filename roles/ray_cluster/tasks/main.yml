@@ -5,6 +5,14 @@
   vars:
     __sublet_needs: [runtime, lease]
 
+- name: Make room for an engine that runs on the head alone
+  ansible.builtin.include_tasks: alone.yml
+  when: not sublet_trial.engine.uses_ray
+
+- name: Start no Ray for it
+  ansible.builtin.meta: end_role
+  when: not sublet_trial.engine.uses_ray
+
 - name: Compare the running cluster with the wanted one
   ansible.builtin.import_tasks: compare.yml
 

@@ -1,43 +1,6 @@
 ---
-- name: start | Light the fuse if the residents are down already
-  ansible.builtin.import_role:
-    name: lease
-    tasks_from: fuse.yml
-  when: "'quiet' in sublet_facts.loan.steps or 'serve' in sublet_facts.loan.steps"
-
-- name: start | Stop our stale nodes, and any server on them
-  sublet_undo:
-    step: [ray, serve]
-    phases: [stop]
-  when: "'ray' in sublet_facts.loan.steps"
-
-- name: start | Record the cluster's files
-  sublet_record:
-    step: ray
-    entries:
-      - kind: command
-        phase: cleanup
-        name: remove our files from /dev/shm
-        argv: [find, /dev/shm, -xdev, -mindepth, "1", -gid, "{{ sublet_facts.loan_gid | string }}", -delete]
-      - kind: path
-        phase: cleanup
-        name: "{{ sublet_host.layout.work }}"
-        owner: "{{ sublet_facts.user.uid }}"
-        group: "{{ sublet_facts.loan_gid }}"
-      - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.ray_token }}"}
-      - {kind: path, phase: cleanup, name: "{{ __ray_cluster_scripts[0].dest }}"}
-      - {kind: path, phase: cleanup, name: "{{ __ray_cluster_scripts[1].dest }}"}
-
-- name: start | Make the serving user's folders
-  ansible.builtin.file:
-    path: "{{ item.path }}"
-    state: directory
-    owner: "{{ item.owner }}"
-    mode: "{{ item.mode }}"
-  loop:
-    - {path: "{{ sublet_host.layout.work }}", owner: "{{ sublet_host.user }}", mode: "0700"}
-    - {path: "{{ sublet_trial.cache | dirname }}", owner: root, mode: "0755"}
-    - {path: "{{ sublet_trial.cache }}", owner: "{{ sublet_host.user }}", mode: "0700"}
+- name: start | Stop what is stale, and make the serving user's folders
+  ansible.builtin.import_tasks: clear.yml
 
 # A new one for each cluster, so that no stale node can join it.
 - name: start | Make up a token

@@ -8,3 +8,6 @@ __ray_cluster_own_logs: >-
   {{ [sublet_host.layout.work ~ '/ray/session_latest/logs/']
      | product(['raylet.out', 'raylet.err'] + (['gcs_server.out', 'gcs_server.err'] if sublet_host.is_head else []))
      | map('join') }}
+__ray_cluster_any_runs: "{{ 'active' in ansible_play_hosts | map('extract', hostvars, ['sublet_facts', 'ray']) }}"
+__ray_cluster_beacon: "{{ sublet_host.layout.run }}/beacon.sh"
+__ray_cluster_beacon_port: "{{ sublet_host.ray_port + sublet_host.layout.beacon_port_offset }}"

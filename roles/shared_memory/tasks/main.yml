@@ -5,6 +5,10 @@
   vars:
     __sublet_needs: [lease]
 
+- name: Leave a node that the engine does not use
+  ansible.builtin.meta: end_role
+  when: not sublet_trial.takes_part
+
 - name: Work out the size that /dev/shm needs
   sublet_shm:
     object_store: "{{ sublet_trial.settings.object_store }}"

@@ -42,8 +42,9 @@ def of(measurement: Measurement, seen: Telemetry) -> tuple[str, list[str]]:
             f"One stream decoded {number(decode)} tokens/s (measured), {pcie:.0f}% of the {number(ceiling)} "
             "that reading the offloaded weights over PCIe allows (estimated)."
         )
+    limit = measurement.sequences_flag
     if waiting := measurement.waiting_streams:
-        evidence.append(f"{waiting} of the streams had to wait, since max-num-seqs is {serve['max-num-seqs']}.")
+        evidence.append(f"{waiting} of the streams had to wait, since {limit} is {serve[limit]}.")
 
     verdicts = {
         "The lab's CPUs, which do the work of the GPUs that it lacks.": measurement.run.is_lab and cpu >= BUSY,
@@ -53,7 +54,7 @@ def of(measurement: Measurement, seen: Telemetry) -> tuple[str, list[str]]:
         "Reading offloaded weights over PCIe. Offload less, if the plan allows it.": pcie >= PCIE_BOUND,
         "A GPU's power limit.": power >= POWER_FULL,
         "A GPU's temperature, at which it may slow itself.": heat >= HOT_CELSIUS,
-        "The limit on sequences. Raise max-num-seqs.": waiting,
+        f"The limit on sequences. Raise {limit}.": waiting,
         "The GPUs' own work.": busy >= BUSY,
         "A host's CPUs.": cpu >= BUSY,
         "Pipeline stages waiting for each other. Try more streams.": busy

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from sublet.trial import Section
+from sublet.trial import problems as problems
 from sublet_node.bench import passes
 from sublet_node.findings import Finding, Refusal
 
@@ -35,11 +36,6 @@ class Protocol(Section):
         yield "warm", 1, self.load(1)
         for number in range(1, self.passes + 1):
             yield "load", number, self.load(self.concurrency)
-
-
-def problems(error: ValidationError) -> list[str]:
-    said = (": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]])) for each in error.errors())
-    return [each.replace("Value error, ", "") for each in said]
 
 
 def checked(settings: Any) -> Protocol:

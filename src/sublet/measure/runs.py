@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sublet import paths
+from sublet import engines, paths
 from sublet.measure import figures, planned
 from sublet_node.bench import recording
 from sublet_node.findings import refusal
@@ -68,8 +68,12 @@ class Measurement:
         return planned.as_launched(self.launch) if self.launch else self.run.settings[self.run.head]["trial"]
 
     @property
+    def sequences_flag(self) -> str:
+        return engines.known()[self.trial.get("engine", engines.DEFAULT)].sequences_flag
+
+    @property
     def waiting_streams(self) -> int:
-        most, streams = self.trial["serve"].get("max-num-seqs"), self.phases.get("load", {}).get("streams", 0)
+        most, streams = self.trial["serve"].get(self.sequences_flag), self.phases.get("load", {}).get("streams", 0)
         return int(max(0, streams - most)) if isinstance(most, int) else 0
 
     @property

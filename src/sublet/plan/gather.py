@@ -30,10 +30,15 @@ def from_results(fleet: Fleet, measured: ByNode, read: ByNode) -> Planner:
 
 def from_nodes(session: Session, trial: str, probe: bool = False) -> Planner:
     """Contacts the GPU nodes whose hardware is not declared; with `probe`, all of them."""
+    return with_fleet(session, trial, probe)[0]
+
+
+def with_fleet(session: Session, trial: str, probe: bool) -> tuple[Planner, Fleet]:
     model = trials.load(Path(trial)).model if trial else None
     with ThreadPoolExecutor(1) as pool:
         # A folder of our own is read while Ansible starts.
         here = pool.submit(read_headers, model) if model and model.is_folder and checkpoint.is_in_reach(model) else None
         run = session.play("plan", trial=trial, probe=probe, has_headers=bool(here)).checked()
     read = {"": {"trial_file": trial, "summary": here.result()}} if here else run.of("sublet_headers")
-    return from_results(fleet_of(run), run.of("sublet_hardware"), read)
+    fleet = fleet_of(run)
+    return from_results(fleet, run.of("sublet_hardware"), read), fleet

@@ -12,7 +12,7 @@ from sublet.plan.machines import Machine
 from sublet.plan.settings import Settings
 from sublet.plan.sizing import Sizing
 from sublet.trial import Trial
-from sublet_node.findings import Finding
+from sublet_node.findings import Finding, refusal
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Planner:
         return [self.run(smoke) for smoke in ([False, True] if self.trial.smoke else [False])]
 
     def run(self, smoke: bool = False, **changed_flags: Any) -> Run:
+        require_planned(self.trial)
         name = "smoke run" if smoke else "trial"
         flags = {**self.trial.flags(smoke), **changed_flags}
         settings = Settings.of(flags, self.trial.split(smoke))
@@ -97,6 +98,12 @@ class Planner:
         listed = ", ".join(f"{name}: {value}".replace("'", "") for name, value in flags_of(sized).items())
         split = f", and beside it layer_split: {list(split)}" if (split := sized.settings.layer_split) else ""
         return f"Under {'smoke.' * smoke}serve, set {listed}{split}."
+
+
+def require_planned(trial: Trial) -> None:
+    if not trial.runtime.engine.is_planned:
+        message = f"The plan knows how vLLM places a model, and this trial's engine is {trial.engine}"
+        raise refusal("bad-argument", message, "Size it by hand, as in runbooks/fallback.md.")
 
 
 def flags_of(sized: Sizing) -> dict[str, Any]:

@@ -65,9 +65,9 @@ def foregone(sized: Sizing, trial: Trial) -> Iterator[Finding]:
         yield Finding("offload-missing", message, "Give a whole segment of a parameter's name, such as experts.")
     kinds = {memory.kind(model, index) for index in range(len(model.layers))} - {"none"}
     is_hybrid = len(kinds) > 1 and not trial.serve.get("disable-hybrid-kv-cache-manager")
-    asserts = trial.runtime.vllm.startswith(("0.17.", "0.18.", "0.19.")) and "offload-hybrid-kv" not in trial.patches
+    asserts = trial.runtime.release.startswith(("0.17.", "0.18.", "0.19.")) and "offload-hybrid-kv" not in trial.patches
     if settings.offload_gb and is_hybrid and asserts:
-        message = f"vLLM {trial.runtime.vllm} refuses to offload a model with a hybrid KV cache"
+        message = f"vLLM {trial.runtime.release} refuses to offload a model with a hybrid KV cache"
         yield Finding("offload-assertion", message, "Add offload-hybrid-kv to the trial's patches.")
 
 
@@ -105,8 +105,8 @@ def rough(sized: Sizing, trial: Trial, machines: Sequence[Machine]) -> Iterator[
             f"The architecture {config.model_type} is unknown. Layers' weights come from the headers; the KV cache, "
             "the pinned rounding and the allowed TP follow common rules; embeddings count on every stage."
         )
-    elif trial.runtime.vllm != architectures.READ_FROM:
-        yield f"Weights outside the layers: placed as in vLLM {architectures.READ_FROM}, not {trial.runtime.vllm}."
+    elif trial.runtime.release != architectures.READ_FROM:
+        yield f"Weights outside the layers: placed as in vLLM {architectures.READ_FROM}, not {trial.runtime.release}."
     if "mamba" in kinds or ("linear" in kinds and not config.size("linear_num_value_heads")):
         yield "The KV cache: the state of these recurrent layers is a guess."
     if method and not (method == "fp8" and config.quantization):

@@ -93,7 +93,7 @@ def _memory(measurement: Measurement, seen: Telemetry) -> Section:
     found: list[Part] = [Text(f"There is no plan: {why_not}" if why_not else said)]
     found += [Table(gpus, estimated=(1, 2, 3)), Table(hosts, estimated=(1, 2))]
     if lines := measurement.launch.get("memory_lines"):
-        found += [Text("What vLLM logged:"), Code("\n".join(lines))]
+        found += [Text("What the server logged:"), Code("\n".join(lines))]
     return Section("Memory, planned against observed", found)
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sublet import engines
 from sublet.measure import figures
 from sublet.measure.figures import MISSING, number
 from sublet.measure.runs import Json, Measurement, Run
@@ -52,11 +53,12 @@ def _difference(own: Json, first: Json) -> str:
 
 
 def _settings(measurement: Measurement) -> dict[str, str]:
-    trial = measurement.trial
+    trial, releases = measurement.trial, [each.release_key for each in engines.known().values()]
     found = {
         "model": trial["model"]["source"],
         "nodes": ", ".join(measurement.run.settings),
-        **{name: trial["runtime"][name] for name in ("vllm", "ray", "python")},
+        "engine": trial.get("engine", engines.DEFAULT),
+        **{name: trial["runtime"].get(name) for name in (*releases, "ray", "python")},
         **measurement.bench.get("settings", {}),
         "layer_split": trial.get("layer_split"),
         **trial["serve"],

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sublet import engine
+from sublet import engines
 from sublet.measure import telemetry
 from sublet.measure.figures import MISSING, number
 from sublet.measure.runs import Json, Run
@@ -76,12 +76,12 @@ def _fleet(run: Run) -> Section:
 
 
 def _versions(run: Run) -> Section:
-    names = ("python", *engine.DECISIVE_PACKAGES)
+    head = run.settings[run.head]
+    names = ("python", *engines.known()[head["trial"].get("engine", engines.DEFAULT)].packages)
     rows = [["Node", *names]]
     for node, settings in run.settings.items():
         found = (settings["runtime"] or {}).get("versions", {})
         rows.append([node, *(found.get(name) or MISSING for name in names)])
-    head = run.settings[run.head]
     commit, patches = (head["checkpoint"] or {}).get("commit"), ", ".join(head["trial"]["patches"])
     said = f"Checkpoint commit: {commit or MISSING}. Patches: {patches or 'none'}."
     return Section("Versions", [Table(rows, left=len(rows[0])), Text(said)])

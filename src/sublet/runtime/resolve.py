@@ -33,10 +33,10 @@ def resolve(runtime: Runtime, machine: str) -> Lock:
     conda_base = {record.file_name for record in _conda(runtime, machine, base, pinned=conda)}
     [installer] = [r for r in _conda(runtime, machine, ["micromamba"]) if r.name.normalized == "micromamba"]
 
-    requirements = [f"ray[default,cgraph]=={runtime.ray}", f"vllm=={runtime.vllm}", *runtime.packages]
-    wheels = _wheels(runtime, machine, requirements)
+    wheels = _wheels(runtime, machine, [*runtime.engine.requirements(runtime.releases()), *runtime.packages])
     pins = [f"{each['name']}=={each['version']}" for each in wheels]
-    wheels_base = {each["name"] for each in _wheels(runtime, machine, ["ray[default]"], constraints=pins)}
+    for_ray = _wheels(runtime, machine, ["ray[default]"], constraints=pins) if runtime.ray else []
+    wheels_base = {each["name"] for each in for_ray}
 
     packages = [_from_conda(installer, kind="installer")]
     packages += [_from_conda(record, gpu_only=record.file_name not in conda_base) for record in conda]

@@ -1,18 +1,18 @@
 """The sweep file: variants of a trial, and the load under which all of them are measured."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from sublet import paths, yaml_file
+from sublet import trial as trials
 from sublet.measure import protocol
 from sublet.trial import Duration, Flags, Location, Section, Split, Trial
-from sublet_node.findings import Finding, Refusal, refusal
+from sublet_node.findings import Finding, Refusal
 
 BASELINE = "baseline"
+_PAGE = "docs/sweeps.md"
 
 
 class Variant(Section):
@@ -57,27 +57,13 @@ class Sweep(Section):
 
 
 def find(name_or_path: str) -> Path:
-    folders = [root / "trials" / "sweeps" for root in (paths.site(), paths.home())]
-    named = (folder / f"{name_or_path}{suffix}" for folder in folders for suffix in (".yml", ".yaml", ""))
-    if found := next(filter(os.path.isfile, (Path(os.path.expanduser(name_or_path)), *named)), None):
-        return found.resolve()
-    known = ", ".join(sorted({file.stem for folder in folders for file in folder.glob("*.y*ml")}))
-    raise refusal(
-        "bad-argument", f"There is no sweep {name_or_path!r}", f"Pass --sweep with a path, or one of: {known}."
-    )
+    missing = Finding("bad-argument", "There is no sweep", "Pass --sweep with a path")
+    return trials.find_in("trials/sweeps", name_or_path, missing)
 
 
 def unusable(path: Path, *problems: str) -> Refusal:
-    fix = f"Correct {path}; docs/sweeps.md lists the keys."
-    return Refusal(*(Finding("bad-trial", f"{path.name}{problem}", fix) for problem in problems))
+    return trials.unusable(path, _PAGE, *problems)
 
 
 def load(path: Path) -> Sweep:
-    try:
-        if not isinstance(data := yaml_file.build(yaml_file.parse(path)), dict):
-            raise unusable(path, " must hold the key variants")
-        return Sweep.model_validate(data, context={"folder": path.parent})
-    except yaml_file.Unusable as error:
-        raise unusable(path, str(error)) from error
-    except ValidationError as error:
-        raise unusable(path, *(f": {each}" for each in protocol.problems(error))) from error
+    return trials.load_as(Sweep, path, _PAGE, "the key variants")

@@ -1,6 +1,7 @@
 """What a sweep is to try, and what has come of it. It is saved after each variant, so that the sweep can resume."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ _KEPT = (*_UNTRIED, "served")
 class Record:
     def __init__(self, path: Path, trial_name: str, planner: Planner, fleet: Fleet) -> None:
         self.sweep, self.trial_name = file.load(path), trial_name
-        self.folder = Path()
+        self.folder, self.share_flag = Path(), planner.trial.runtime.engine.share_flag
         self.trials: dict[str, Json] = {}
         self.variants: list[Json] = []
         for name, variant in {BASELINE: Variant(), **self.sweep.variants}.items():
@@ -50,15 +51,8 @@ class Record:
 
     def _planned(self, name: str, variant: Variant, planner: Planner, fleet: Fleet) -> Json:
         trial = Trial.model_validate(self.trials[name])
-        run = replace(planner, trial=trial).run()
-        reasons = []
-        for each in (*run.findings, *run.foregone):
-            node = fleet.nodes.get(each.node) or fleet.head
-            if each.id not in (*trial.waive, *(node.host["waive"] if node else [])):
-                reasons.append(each.message)
-        load, context = self.sweep.bench, run.settings.context
-        if context and load.prompt_tokens + load.output_tokens > context:
-            reasons.append(f"A context of {context} is too short for the benchmark's requests")
+        load = self.sweep.bench
+        reasons = list(self._obstacles(replace(planner, trial=trial), fleet))
         tuned = [each.read_text() for each in serving.moe_configs(trial)]
         decisive = trial.model_dump(mode="json", include={"model", "patches", "serve", "layer_split", "known_answer"})
         changes = variant.model_dump(mode="json", exclude_unset=True)
@@ -70,6 +64,19 @@ class Record:
             # The baseline has been served, whatever the plan says of it.
             **({"outcome": "skipped", "reason": reasons[0]} if reasons and name != BASELINE else {}),
         }
+
+    def _obstacles(self, planner: Planner, fleet: Fleet) -> Iterator[str]:
+        """With an engine that has no plan, each variant is simply tried."""
+        if not planner.trial.runtime.engine.is_planned:
+            return
+        run = planner.run()
+        for each in (*run.findings, *run.foregone):
+            node = fleet.nodes.get(each.node) or fleet.head
+            if each.id not in (*planner.trial.waive, *(node.host["waive"] if node else [])):
+                yield each.message
+        load, context = self.sweep.bench, run.settings.context
+        if context and load.prompt_tokens + load.output_tokens > context:
+            yield f"A context of {context} is too short for the benchmark's requests"
 
     def take_up(self, run: Path, earlier: Path | None, retry: bool) -> None:
         """Keeps each result whose settings and load are still the same."""
@@ -94,7 +101,7 @@ class Record:
         if problems := bench.findings(found):
             raise Refusal(*problems)
         if not all(each["total"] for each in passes):
-            raise refusal("bench-failed", "The server did not report its token counts", "Use vLLM's own server.")
+            raise refusal("bench-failed", "The server did not report its token counts", "Use the engine's own server.")
         variant.update(
             outcome="measured",
             reason="",

@@ -9,7 +9,7 @@ from typing import Any
 from sublet import console, context, paths, renewal
 from sublet.measure import bench, runs
 from sublet.plan import gather
-from sublet.session import Session, fleet_of
+from sublet.session import Session
 from sublet.sweep import file
 from sublet.sweep.file import BASELINE
 from sublet.sweep.record import Record
@@ -33,10 +33,8 @@ class Wanted:
 
 
 def _planned(session: Session, wanted: Wanted, trial: str, probe: bool) -> Record:
-    done = session.play("plan", trial=trial, probe=probe).checked()
-    fleet = fleet_of(done)
+    planner, fleet = gather.with_fleet(session, trial, probe)
     name = context.choose_trial(trial, fleet).stem
-    planner = gather.from_results(fleet, done.of("sublet_hardware"), done.of("sublet_headers"))
     return Record(file.find(wanted.sweep or name), name, planner, fleet)
 
 
@@ -130,7 +128,7 @@ class Sweeper:
             self.record.save()
             return False
         except Refusal as failure:
-            own_doing = {"gpu-busy"} if "gpu-memory-utilization" in variant["changes"] else set()
+            own_doing = {"gpu-busy"} if self.record.share_flag in variant["changes"] else set()
             if any(each.id in _ENDS_THE_SWEEP - own_doing for each in failure.findings):
                 raise
             first = failure.findings[0]

@@ -13,7 +13,7 @@ from sublet_node.findings import Refusal
 def show_command(
     _: Context, inventory: Text = None, trial: Text = None, smoke: bool = False, json: bool = False
 ) -> None:
-    """Print the trial's vllm command line, after checking the trial against the inventory."""
+    """Print the trial's command line, after checking the trial against the inventory."""
     from sublet import console, context, engine, environment
     from sublet import trial as trials
     from sublet.session import Session, checked_trial, fleet_of
@@ -31,8 +31,8 @@ def show_command(
         if run.findings:
             raise Refusal(*run.findings)
         flags, split = run.flags, list(run.layer_split or ())
-    argv, variables = engine.command(flags), engine.split_environment(split)
-    fabric = {node.name: environment.fabric(node.host) for node in fleet}
+    argv, variables = loaded.runtime.engine.command(flags, bool(loaded.api_key_file)), engine.split_environment(split)
+    fabric = {node.name: environment.fabric(node.host) for node in fleet if loaded.runtime.engine.uses_ray}
     line = shlex.join([*map("=".join, variables.items()), *argv])
     console.show({"command": argv, "environment": variables, "fabric": fabric}, [line], json)
 

@@ -1,6 +1,7 @@
 """Sizing a trial before anything is borrowed."""
 
 import sys
+from pathlib import Path
 
 from invoke import Context
 
@@ -17,7 +18,8 @@ def plan(
 ) -> None:
     """Say whether the trial fits, and how to cut and offload it. Downloads no weights. Exits 1 if it cannot fit."""
     from sublet import console
-    from sublet.plan import declared, gather, report, text
+    from sublet import trial as trials
+    from sublet.plan import declared, gather, planner, report, text
     from sublet.session import Session, checked_trial
 
     try:
@@ -25,6 +27,8 @@ def plan(
     except ValueError as error:
         raise refusal("bad-argument", str(error), "Correct --link.") from error
     path, session = checked_trial(trial), Session(inventory)
+    if path:
+        planner.require_planned(trials.load(Path(path)))
     session.start_lab()
     shown = report.of(gather.from_nodes(session, path, probe), compared)
     console.show(shown, text.lines(shown), json)

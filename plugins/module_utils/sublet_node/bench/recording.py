@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import re
 import select
 import time
 from collections.abc import Iterator, Sequence
@@ -20,8 +19,6 @@ from . import passes, prompts, stream, witness
 FORMAT = 1
 LAUNCHES, BENCHES, REQUESTS = "launches.jsonl", "benches.jsonl", "requests.jsonl"
 
-_MEMORY_LINE = re.compile("Model loading took|Total CPU offloaded parameters|KV cache (memory|size):")
-
 Served = dict[str, Any]
 
 
@@ -29,7 +26,7 @@ def note_launch(served: Served, script: str, trial: Any, output_tokens: int, lim
     """Once for each start of the server, as soon as it listens: what it runs with, and its cold request."""
     if this_launch(served):
         return
-    names = []
+    names, marks = [], served.get("memory_lines", [])
     with suppress(OSError):
         names = [gpu["name"] for gpu in gpus.listing().values()]
     target = _target(served, max(server.ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
@@ -41,7 +38,7 @@ def note_launch(served: Served, script: str, trial: Any, output_tokens: int, lim
         "script": Path(script).read_text(),
         "trial": trial,
         "head_gpus": names,
-        "memory_lines": [line[:300] for line in logs.from_start(served["log"]) if _MEMORY_LINE.search(line)],
+        "memory_lines": [line[:300] for line in logs.from_start(served["log"]) if any(each in line for each in marks)],
     }
     # A full disk or a short context costs the figure, and not the trial.
     with suppress(OSError, Refusal):

@@ -8,7 +8,7 @@ from .. import client, logs
 from .stream import Target
 
 _INFERENCE_LINE = re.compile(r'"POST /(?!tokenize|detokenize)')
-_PROMPT_COUNTER = re.compile(r"^vllm:prompt_tokens_total(?:\{.*\})? (\S+)", re.MULTILINE)
+_PROMPT_COUNTER = re.compile(r"^\w+:prompt_tokens_total(?:\{.*\})? (\S+)", re.MULTILINE)
 
 
 def logged_requests(log: str) -> int:

@@ -1,0 +1,78 @@
+"""The programs that can serve a trial. Each module here defines one, as ENGINE; docs/engines.md says how."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+Flags = Mapping[str, Any]
+
+DEFAULT = "vllm"
+
+
+class Engine(ABC):
+    """A server with the OpenAI completions API and /health, which takes host, port and served-model-name."""
+
+    name: str  # under `engine` in a trial
+    title: str  # in messages
+    packages: Sequence[str]  # An existing environment is adopted only if these are the locked releases.
+    default_flags: Flags
+    share_flag: str  # the share of each GPU's memory that it takes
+    sequences_flag: str  # how many requests it runs at once
+    flag_check: str  # Run with a list of commands, it prints {"errors": [what the engine's own parser says]}.
+    flag_help: str  # the command that lists its flags
+    api_key_variable: str
+    unguarded: str  # the routes that need no key
+    nvcc_fix: str
+
+    uses_ray = False  # Without Ray it runs on the head alone.
+    is_planned = False  # whether trial.plan can size it
+    own_keys: Sequence[str] = ()  # keys of a trial that not every engine takes
+
+    # Its log, as sublet_node.diagnosis reads it.
+    fatal_lines: Sequence[str] = ()
+    known_causes: Sequence[Mapping[str, Any]] = ()
+    remarks: Sequence[Mapping[str, str]] = ()
+    memory_lines: Sequence[str] = ()
+
+    @property
+    def release_key(self) -> str:
+        """Under `runtime` in a trial."""
+        return self.name.replace("-", "_")
+
+    @abstractmethod
+    def requirements(self, releases: Mapping[str, str]) -> list[str]:
+        """For the resolver, from the releases under `runtime`."""
+
+    @abstractmethod
+    def command(self, flags: Flags, has_key: bool) -> list[str]:
+        """The key itself is in `api_key_variable`."""
+
+    @abstractmethod
+    def environment(self, address: str, cache: str) -> dict[str, str]:
+        """For a node with that fabric address, and that folder for compiled kernels."""
+
+    @abstractmethod
+    def cuda_major(self, release: str) -> int: ...
+
+    @abstractmethod
+    def needs_nvcc(self, flags: Flags, capability: int) -> bool: ...
+
+    def problems(self, flags: Flags, has_key: bool) -> Iterable[str]:
+        """With flags that its parser would take, but sublet cannot."""
+        return ()
+
+    def offload_evidence(self, flags: Flags) -> Sequence[str]:
+        """Log lines, one of which must appear if these flags took effect."""
+        return ()
+
+    def gpu_share(self, flags: Flags) -> float:
+        return float(flags.get(self.share_flag, 0.9))
+
+
+@cache
+def known() -> dict[str, Engine]:
+    modules = (importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
+    return {module.ENGINE.name: module.ENGINE for module in modules}
