@@ -20,7 +20,7 @@
               - id: bad-argument
                 message: It lends no GPU, so the checkpoint and torch are not on it
                 fix: Give --node a node with a GPU.
-          when: not sublet_host.gpus
+          when: not sublet_trial.gpus
 
         - name: Generate answers through the expert store
           sublet_probe:

@@ -45,6 +45,11 @@ def take(
         if held:
             held.refuse_if_ending()
             changed = arm()
+            if held.loan.get("engine", "vllm") != loan.get("engine", "vllm"):
+                held.loan.update({key: loan.get(key) for key in ("trial", "trial_file", "engine")})
+                held.note(f"switched to trial {loan['trial']}")
+                held.save()
+                changed = True
             if held.data["format"] < ledger.FORMAT:  # Only now has the node a command that reads this one.
                 held.data["format"], changed = ledger.FORMAT, True
                 for number, entry in enumerate(held.entries):

@@ -52,7 +52,7 @@ def _as_taken(folder: str) -> dict[str, Any]:
 
 def _last_resort(loan: dict[str, Any]) -> list[kinds.Entry]:
     """What is ours by its very name, and the units that were healthy when the loan began."""
-    units = (layout.RAY_UNIT, layout.SERVER_UNIT)
+    units = (layout.RAY_UNIT, layout.SERVER_UNIT, layout.BEACON_UNIT)
     ours = [layout.RUN, layout.WORK, *(f"{layout.VOLATILE_UNITS}/system/{unit}" for unit in units)]
     drop_ins = glob.glob(f"{layout.VOLATILE_UNITS}/*/*.d/{layout.DROP_IN}*.conf")
     return [

@@ -5,6 +5,10 @@
   vars:
     __sublet_needs: [lease]
 
+- name: Leave a node that the engine does not use
+  ansible.builtin.meta: end_role
+  when: not sublet_trial.takes_part
+
 - name: Stop the residents
   ansible.builtin.import_tasks: stop.yml
   vars:
