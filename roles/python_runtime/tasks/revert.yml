@@ -10,7 +10,7 @@
   sublet_refuse:
     findings:
       - {id: loan-held, message: Our Ray or server is running, fix: Run invoke trial.teardown first.}
-  when: 'active' in [sublet_facts.ray, sublet_facts.server]
+  when: "'active' in [sublet_facts.ray, sublet_facts.server]"
 
 - name: revert | Remove the record, and the environment if we built it
   ansible.builtin.file:
