@@ -7,10 +7,6 @@
   vars:
     __sublet_needs: [lease, ray]
 
-- name: Leave the fabric alone if the engine has no Ray
-  ansible.builtin.meta: end_role
-  when: not sublet_trial.engine.uses_ray
-
 - name: Connect to every other node
   sublet_reach:
     address: "{{ sublet_facts.address }}"
@@ -18,10 +14,10 @@
     members: "{{ sublet_trial.members }}"
     port: "{{ sublet_trial.ray_ports['node-manager-port'] }}"
     waive: "{{ sublet_trial.waive }}"
-  when: sublet_trial.members | length > 1
+  when: sublet_trial.engine.uses_ray and sublet_trial.members | length > 1
 
 - name: Pin each node's own settings
-  when: sublet_host.is_head
+  when: sublet_trial.engine.uses_ray and sublet_host.is_head
   block:
     - name: Read the settings back from a worker on each node
       sublet_probe:

@@ -5,37 +5,36 @@
   vars:
     __sublet_borrowing: false
 
-- name: Leave a node that the engine does not use
-  ansible.builtin.meta: end_role
-  when: not sublet_trial.takes_part
+- name: Give each node that the engine uses its environment
+  when: sublet_trial.takes_part
+  block:
+    - name: Read the lock, or resolve one
+      sublet_runtime:
+        runtime: "{{ sublet_trial.settings.runtime }}"
+        machine: "{{ sublet_facts.machine }}"
+        gpu: "{{ __python_runtime_gpu }}"
+      register: __python_runtime_lock
+      throttle: 1
 
-- name: Read the lock, or resolve one
-  sublet_runtime:
-    runtime: "{{ sublet_trial.settings.runtime }}"
-    machine: "{{ sublet_facts.machine }}"
-    gpu: "{{ __python_runtime_gpu }}"
-  register: __python_runtime_lock
-  throttle: 1
+    - name: Look at the existing environment
+      sublet_probe:
+        script: "{{ lookup('ansible.builtin.file', 'describe.py') }}"
+        argument: "{{ sublet_trial.engine.packages }}"
+        prefix: "{{ sublet_host.environment }}"
+        user: "{{ sublet_host.user }}"
+      register: __python_runtime_existing
+      when: sublet_host.environment is not none
 
-- name: Look at the existing environment
-  sublet_probe:
-    script: "{{ lookup('ansible.builtin.file', 'describe.py') }}"
-    argument: "{{ sublet_trial.engine.packages }}"
-    prefix: "{{ sublet_host.environment }}"
-    user: "{{ sublet_host.user }}"
-  register: __python_runtime_existing
-  when: sublet_host.environment is not none
+    - name: Look for an environment of ours
+      ansible.builtin.stat:
+        path: "{{ __python_runtime_ours }}/.sublet-built"
+      register: __python_runtime_built
+      when: not __python_runtime_adopted
 
-- name: Look for an environment of ours
-  ansible.builtin.stat:
-    path: "{{ __python_runtime_ours }}/.sublet-built"
-  register: __python_runtime_built
-  when: not __python_runtime_adopted
+    - name: Build an environment in the store
+      ansible.builtin.include_tasks: build.yml
+      when: not __python_runtime_adopted and not __python_runtime_built.stat.exists
 
-- name: Build an environment in the store
-  ansible.builtin.include_tasks: build.yml
-  when: not __python_runtime_adopted and not __python_runtime_built.stat.exists
-
-- name: Prove the environment and record it
-  ansible.builtin.import_tasks: record.yml
-  when: __python_runtime_adopted or __python_runtime_built.stat.exists or not ansible_check_mode
+    - name: Prove the environment and record it
+      ansible.builtin.import_tasks: record.yml
+      when: __python_runtime_adopted or __python_runtime_built.stat.exists or not ansible_check_mode

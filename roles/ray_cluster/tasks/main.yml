@@ -9,17 +9,16 @@
   ansible.builtin.include_tasks: alone.yml
   when: not sublet_trial.engine.uses_ray
 
-- name: Start no Ray for it
-  ansible.builtin.meta: end_role
-  when: not sublet_trial.engine.uses_ray
+- name: Keep a cluster for an engine on Ray
+  when: sublet_trial.engine.uses_ray
+  block:
+    - name: Compare the running cluster with the wanted one
+      ansible.builtin.import_tasks: compare.yml
 
-- name: Compare the running cluster with the wanted one
-  ansible.builtin.import_tasks: compare.yml
+    - name: Start a new cluster
+      ansible.builtin.include_tasks: start.yml
+      when: hostvars[sublet_host.head].__ray_cluster_members.found.differences | default(none) != {}
 
-- name: Start a new cluster
-  ansible.builtin.include_tasks: start.yml
-  when: hostvars[sublet_host.head].__ray_cluster_members.found.differences | default(none) != {}
-
-- name: Have each node watch its peers
-  ansible.builtin.import_tasks: watch.yml
-  when: not ansible_check_mode
+    - name: Have each node watch its peers
+      ansible.builtin.import_tasks: watch.yml
+      when: not ansible_check_mode

@@ -5,14 +5,11 @@
   vars:
     __sublet_needs: [lease]
 
-- name: Leave a node that the engine does not use
-  ansible.builtin.meta: end_role
-  when: not sublet_trial.takes_part
-
 - name: Stop the residents
   ansible.builtin.import_tasks: stop.yml
   vars:
     __residents_step: quiet
+  when: sublet_trial.takes_part
 
 - name: Wait until the driver shows the trial's share of each GPU as free
   sublet_check:
@@ -21,6 +18,6 @@
     id: gpu-busy
     fix: Add its service to sublet_residents, or ask its owner; sublet never kills what it was not told of.
   when:
-    - sublet_host.gpus | length > 0
+    - sublet_trial.gpus | length > 0
     - not sublet_trial.server_running
     - not (ansible_check_mode and __residents_running.units | length > 0)

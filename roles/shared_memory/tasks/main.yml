@@ -5,18 +5,15 @@
   vars:
     __sublet_needs: [lease]
 
-- name: Leave a node that the engine does not use
-  ansible.builtin.meta: end_role
-  when: not sublet_trial.takes_part
-
 - name: Work out the size that /dev/shm needs
   sublet_shm:
     object_store: "{{ sublet_trial.settings.object_store }}"
     waive: "{{ sublet_trial.waive }}"
   register: __shared_memory_plan
+  when: sublet_trial.takes_part
 
 - name: Grow /dev/shm
-  when: __shared_memory_plan.wanted != __shared_memory_plan.size
+  when: sublet_trial.takes_part and __shared_memory_plan.wanted != __shared_memory_plan.size
   block:
     - name: Record the size of /dev/shm
       sublet_record:
