@@ -37,13 +37,12 @@
             check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
             timeout: "{{ model_server_exit_timeout | int }}"
 
-    # Workers are given the head's path, and stores can differ.
+    # Workers are given the head's path, and stores can differ. The file module would expand a $ in the folder's name.
     - name: start | Link the weights to one path on every node
-      ansible.builtin.file:
-        path: "{{ sublet_host.layout.model }}"
-        src: "{{ sublet_trial.checkpoint.path }}"
-        state: link
-        follow: false
+      ansible.builtin.command:
+        argv: [ln, -sfT, --, "{{ sublet_trial.checkpoint.path }}", "{{ sublet_host.layout.model }}"]
+        expand_argument_vars: false
+      changed_when: true
 
     - name: start | See that the serving user can read them there
       sublet_readable:
@@ -62,11 +61,10 @@
           - {kind: path, phase: stop, name: "{{ sublet_host.layout.moe_configs }}"}
 
     - name: start | Copy them
-      ansible.builtin.copy:
+      sublet_put:
         src: "{{ item }}"
-        dest: "{{ sublet_host.layout.moe_configs }}/"
+        dest: "{{ sublet_host.layout.moe_configs }}/{{ item | basename }}"
         mode: "0644"
-        directory_mode: "0755"
       loop: "{{ sublet_trial.moe_configs }}"
 
 - name: start | Rehearse on the GPUs, unless they had room for it earlier
@@ -94,13 +92,11 @@
             timeout: 10
 
     - name: start | Write the API key
-      ansible.builtin.copy:
+      sublet_put:
         src: "{{ sublet_trial.settings.api_key_file }}"
         dest: "{{ sublet_host.layout.api_key }}"
         owner: "{{ sublet_host.user }}"
         mode: "0600"
-      diff: false
-      no_log: true
       when: __model_server_run.endpoint.has_key
 
     - name: start | Write the serve script

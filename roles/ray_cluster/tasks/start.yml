@@ -10,12 +10,11 @@
   no_log: true
 
 - name: start | Write the token
-  ansible.builtin.copy:
+  sublet_put:
     dest: "{{ sublet_host.layout.ray_token }}"
     content: "{{ __ray_cluster_token }}"
     owner: "{{ sublet_host.user }}"
     mode: "0600"
-  diff: false
   no_log: true
 
 - name: start | Write the scripts
