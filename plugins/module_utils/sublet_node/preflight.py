@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from . import discovery, equipment, gpus, hardware, layout, neighbours, quiet, shm, system
+from . import discovery, equipment, gpus, hardware, layout, neighbours, quiet, shm, system, trust
 from .findings import Finding
 from .owners import Owner
 
@@ -32,6 +32,8 @@ def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
         obstacles += _memory(host, wanted["object_store"], wanted.get("uses_ray", True))
     doubts = [*_versions(host, wanted["versions"]), *neighbours.other_rays(host["residents"])]
     doubts += equipment.narrow_links(host)
+    obstacles += trust.obstacles(host)
+    doubts += trust.doubts(host)
     for each in plan.health:
         if each["state"] == "unhealthy":
             fix = "Tell its owner. It is started again after the loan, and its state is not held against the trial."
