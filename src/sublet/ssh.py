@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import select
 import shlex
 import socket
@@ -42,36 +43,58 @@ def proxy_command(settings: Settings, options: Sequence[str], destination: str) 
         own_file = ["-F", options[list(options).index("-F") + 1]] if "-F" in options else []
         hops = ["-J", ",".join(earlier)] if earlier else []
         return shlex.join(["ssh", *own_file, *hops, "-W", f"[{host}]:{port}", f"ssh://{last}"])
-    if settings["proxycommand"]:
-        tokens = {"%h": host, "%p": port, "%r": settings["user"][0], "%n": destination}
-        parts = settings["proxycommand"][0].split("%%")
-        for token, value in tokens.items():
-            parts = [part.replace(token, value) for part in parts]
-        return "%".join(parts)
-    return None
+    return _filled(settings["proxycommand"][0], settings, destination) if settings["proxycommand"] else None
 
 
-def _known_keys(settings: Settings) -> Iterator[paramiko.PKey]:
-    """Through ssh-keygen, which also reads the hashed names and wildcards that paramiko cannot."""
-    host, port = settings["hostname"][0], settings["port"][0]
-    name = next(iter(settings["hostkeyalias"]), host if port == "22" else f"[{host}]:{port}")
+def _filled(text: str, settings: Settings, destination: str) -> str:
+    """With the commoner of ssh_config's tokens replaced."""
+    tokens = {"h": settings["hostname"][0], "p": settings["port"][0], "r": settings["user"][0], "n": destination}
+    tokens |= {"d": os.path.expanduser("~"), "%": "%"}
+    return re.sub("%(.)", lambda found: tokens.get(found[1], found[0]), text)
+
+
+def _listed(settings: Settings, name: str) -> Iterator[tuple[str, paramiko.PKey]]:
+    """Each key with its marker. Through ssh-keygen, which reads the hashed names and wildcards that paramiko cannot."""
     for listed in settings["userknownhostsfile"] + settings["globalknownhostsfile"]:
         for file in map(os.path.expanduser, {listed, *listed.split()}):
             found = subprocess.run(["ssh-keygen", "-F", name, "-f", file], capture_output=True, text=True, check=False)
-            for line in found.stdout.splitlines():
+            for marker, line in re.findall(r"^(?!#)(@\S+)?\s*(.+)", found.stdout, re.MULTILINE):
                 with suppress(InvalidHostKey):
-                    if line[:1] not in "#@" and (entry := HostKeyEntry.from_line(line)):
-                        yield entry.key
+                    if entry := HostKeyEntry.from_line(" ".join(line.split())):
+                        yield marker, entry.key
+
+
+class _KnownKeys(paramiko.MissingHostKeyPolicy):
+    """As OpenSSH judges them. paramiko's own list holds one key of each type, and knows of no revoking."""
+
+    def __init__(self, settings: Settings) -> None:
+        host, port = settings["hostname"][0], settings["port"][0]
+        names = settings["hostkeyalias"] or [f"[{host}]:{port}"] * (port != "22") + [host]
+        found = [list(_listed(settings, name)) for name in names]
+        revoked = [key for each in found for marker, key in each if marker == "@revoked"]
+        plain = ([key for marker, key in each if not marker] for each in found)
+        self.keys = [key for key in next(filter(None, plain), []) if key not in revoked]
+
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        if key not in self.keys:
+            raise paramiko.SSHException(f"its host key, {key.fingerprint}, is not a known one")
+
+    def transport(self, *arguments: Any, **options: Any) -> paramiko.Transport:
+        """One that asks the node for a type of key that we know."""
+        made, known = paramiko.Transport(*arguments, **options), {key.get_name() for key in self.keys}
+        choice = made.get_security_options()
+        choice.key_types = sorted(choice.key_types, key=lambda name: re.sub("^rsa-.*", "ssh-rsa", name) not in known)
+        return made
 
 
 @contextmanager
 def connect(node: str, options: Sequence[str], destination: str) -> Iterator[paramiko.Transport]:
     settings = settings_of(options, destination)
     with ExitStack() as stack:
-        client = stack.enter_context(paramiko.SSHClient())  # Its default is to reject an unknown host key.
-        for key in _known_keys(settings):
-            client.get_host_keys().add(node, key.get_name(), key)
-        identities: Any = list(filter(os.path.isfile, map(os.path.expanduser, settings["identityfile"])))
+        client = stack.enter_context(paramiko.SSHClient())
+        client.set_missing_host_key_policy(known := _KnownKeys(settings))
+        named = (os.path.expanduser(_filled(each, settings, destination)) for each in settings["identityfile"])
+        login: dict[str, Any] = {"username": settings["user"][0], "key_filename": list(filter(os.path.isfile, named))}
         try:
             if proxy := proxy_command(settings, options, destination):
                 link, far_end = socket.socketpair()
@@ -83,7 +106,7 @@ def connect(node: str, options: Sequence[str], destination: str) -> Iterator[par
                 stack.callback(relay.terminate)
             else:
                 link = socket.create_connection((settings["hostname"][0], int(settings["port"][0])), timeout=30)
-            client.connect(node, sock=link, username=settings["user"][0], key_filename=identities, look_for_keys=False)
+            client.connect(node, sock=link, look_for_keys=False, transport_factory=known.transport, **login)
         except (OSError, paramiko.SSHException) as error:
             fix = "See that ssh reaches it with a key, and that its host key is known."
             raise refusal("unreachable", f"SSH failed: {error}", fix, node) from error
