@@ -32,7 +32,9 @@ class Superseded(LeftAlone):
 def normalised(entry: Entry) -> Entry:
     if entry.get("kind") not in _UNDO:
         raise ValueError(f"{entry} needs a kind, one of {list(_UNDO)}")
-    return {**entry, "name": files.resolved(entry["name"])} if entry["kind"] == "path" else entry
+    # `as_named` is for a path that the serving user could have given a link since it was resolved.
+    follows_links = entry["kind"] == "path" and not entry.get("as_named")
+    return {**entry, "name": files.resolved(entry["name"])} if follows_links else entry
 
 
 def key(entry: Entry) -> tuple[str, str, str]:

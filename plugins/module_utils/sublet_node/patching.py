@@ -46,12 +46,13 @@ def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[s
 
     folder, name = os.path.split(path)
     writable = system.run(["test", "-w", path, "-a", "-w", folder], **system.as_user(user)).returncode == 0
-    # A link may lead to a copy that other environments share.
-    if not writable or os.path.islink(named):
-        return {**result, "state": state, "method": "hook"}
     stem = f"{folder}/__pycache__/{name.removesuffix('.py')}.{cache_tag}"
-    bytecode = [files.resolved(f"{stem}{level}.pyc") for level in ("", ".opt-1", ".opt-2")]
-    entry = {"kind": "path", "phase": "files"}
+    bytecode = [f"{stem}{level}.pyc" for level in ("", ".opt-1", ".opt-2")]
+    # A link may lead to a copy that other environments share, or send root after another's bytecode.
+    strays = os.path.islink(named) or "/" in cache_tag or os.path.islink(f"{folder}/__pycache__")
+    if not writable or strays:
+        return {**result, "state": state, "method": "hook"}
+    entry = {"kind": "path", "phase": "files", "as_named": True}
     entries: list[kinds.Entry] = [{**entry, "name": each, "follows": path} for each in bytecode]
     entries.append({**entry, "name": path, "sha256": files.sha256(patched(source, patch)), "mark": patch["after"]})
     return {**result, "state": state, "method": "file", "entries": entries}
