@@ -106,7 +106,9 @@ def shell(command: str | Sequence[Any]) -> list[str]:
 def launch(user: str | None, argv: Sequence[str], patience: float) -> None:
     """Runs a command whose processes must outlive ours, and the timer's cgroup. One that does not return runs on."""
     become = ["runuser", "--user", user, "--"] if user else []
-    scope = ["systemd-run", "--quiet", "--scope", "--collect", "systemd-cat", f"--identifier={JOURNAL_TAG}"]
+    # Releases that have this option may otherwise expand a $ in the command.
+    literal = ["--expand-environment=no"] * ("--expand-environment" in run(["systemd-run", "--help"]).stdout)
+    scope = ["systemd-run", *literal, "--quiet", "--scope", "--collect", "systemd-cat", f"--identifier={JOURNAL_TAG}"]
     process = subprocess.Popen(
         [*scope, *become, *argv],
         stdin=subprocess.DEVNULL,
