@@ -1,0 +1,85 @@
+"""What the serving user can and cannot make root do."""
+
+import os
+import pwd
+import sys
+from pathlib import Path
+
+import pytest
+from patch_sources import NEEDED, PATCH, install
+from stand_ins import record
+
+from sublet_node import patching, system, trust, undo
+
+TAG = sys.implementation.cache_tag
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """For a serving user who owns nothing, and may write wherever the mode is loose."""
+    monkeypatch.setattr(system, "as_user", lambda _: {})
+    monkeypatch.setattr(system, "account", lambda name: pwd.struct_passwd((name, "", 54321, 54321, "", "", "")))
+    (folder := tmp_path / "data/store").mkdir(parents=True)
+    for each in (folder, folder.parent):
+        each.chmod(0o755)
+    return folder
+
+
+def ways_in(archive):
+    return [each.message for each in trust.doubts({"user": "vllm", "archive": str(archive)})]
+
+
+@pytest.mark.parametrize(("mode", "is_open"), [(0o755, False), (0o775, True), (0o777, True), (0o1777, False)])
+def test_a_folder_on_the_way_must_not_be_the_serving_users_to_change(store, tmp_path, mode, is_open):
+    store.parent.chmod(mode)
+    (tmp_path / "link").symlink_to(store)
+    for path in (store, store / "not made yet", tmp_path / "link"):
+        assert ways_in(path) == [f"vllm can change {store.parent}, and so the archived weights"] * is_open
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+def test_its_own_folder_is_its_to_change_whatever_the_mode(store):
+    os.chown(store.parent, 54321, -1)
+    assert ways_in(store) == [f"vllm can change {store.parent}, and so the archived weights"]
+
+
+def test_the_store_the_ledger_roots_python_and_docker_are_obstacles(store, sandbox, monkeypatch):
+    monkeypatch.setattr(system, "as_user", lambda _: {"user": 54321, "extra_groups": [7]})
+    monkeypatch.setattr(system, "run", lambda *_, run=system.run, **__: run(["test", "1"]))
+    monkeypatch.setattr(system, "group_id", {"docker": 7}.get)
+    monkeypatch.setattr(sys, "executable", str(store / "python"))
+    for folder in (store, sandbox):
+        folder.chmod(0o777)
+    found = [each.message.rpartition("so ")[2] for each in trust.obstacles({"user": "vllm", "store": str(store)})]
+    assert found == [
+        "could become root",
+        "the ledger",
+        "the Python that root runs",
+        "the installers that root runs in the store",
+    ]
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "as_user", lambda _: {})
+    (tmp_path / "roots").mkdir()
+    return install(tmp_path, NEEDED)
+
+
+def plan(source, tag=TAG):
+    return patching.plan(PATCH, str(source.parents[2]), tag, "vllm")
+
+
+def test_no_bytecode_is_recorded_beyond_the_patched_files_own_folder(source, tmp_path):
+    assert plan(source, "x/../../../../../roots/any")["method"] == "hook"
+    (source.parent / "__pycache__").symlink_to(tmp_path / "roots")
+    assert plan(source)["method"] == "hook"
+
+
+def test_a_link_made_between_the_plan_and_its_recording_steers_no_undo(loan, source, tmp_path):
+    entries = plan(source)["entries"]
+    (source.parent / "__pycache__").symlink_to(tmp_path / "roots")
+    record(*entries)
+    (theirs := tmp_path / "roots" / Path(entries[0]["name"]).name).write_text("root's")
+    undo.undo(["files"])
+    assert theirs.read_text() == "root's"
