@@ -66,6 +66,11 @@ def _ray(host: dict[str, Any], head_address: str) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": layout.RAY_TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
+        # Even so the head reports once, to say that reporting is off. This is no URL, so nothing is sent.
+        "RAY_USAGE_STATS_REPORT_URL": "off",
+        # These have no flags. They would be the same as an owner's Ray's, and among the ephemeral ports.
+        "AUTOSCALER_METRIC_PORT": str(host["ray_port"] + 8),
+        "DASHBOARD_METRIC_PORT": str(host["ray_port"] + 9),
         "RAY_DEDUP_LOGS": "0",
         **fabric(host),
     }
