@@ -19,7 +19,8 @@ isolated "$scratch/micromamba" create --yes --quiet --offline --no-rc --no-pyc -
   --root-prefix "$scratch/mamba" --prefix "$prefix" --file "$scratch/conda.txt"
 
 # The serving user cannot write bytecode here, and without it every Ray process starts several times slower.
-isolated "$prefix/bin/python" -m compileall -q -j 0 -x 'site-packages|/tests?/' "$prefix"/lib/python3.??/
+# Its workers meet at a socket, for whose path the scratch folder's is too long.
+isolated TMPDIR=/tmp "$prefix/bin/python" -m compileall -q -j 0 -x 'site-packages|/tests?/' "$prefix"/lib/python3.??/
 
 set -- ./*.whl
 if [ -e "$1" ]; then
