@@ -11,9 +11,10 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+import safety
 from as_found import fleet_state
 from cli import ROOT, ids, invoke, invoke_json, lab_trial, read_until, run, start
-from lab_nodes import RESIDENTS, RUNNER, host, ledger, running_residents
+from lab_nodes import RESIDENTS, RUNNER, as_server, host, ledger, running_residents
 
 from sublet import lab
 
@@ -21,7 +22,13 @@ pytestmark = pytest.mark.lab
 
 
 @pytest.fixture(scope="module")
-def before():
+def since():
+    with safety.looking_on(list(map(host, lab.NODES))) as began:
+        yield began
+
+
+@pytest.fixture(scope="module")
+def before(since):
     return fleet_state()
 
 
@@ -93,6 +100,55 @@ def test_the_tunnel_reaches_the_server_and_the_log_can_be_followed(served):
             for process in (log, tunnel):
                 process.send_signal(signal.SIGINT)
     assert (log.returncode, tunnel.returncode) == (0, 0)
+
+
+def test_every_process_of_ray_and_vllm_is_unprivileged(served, node):
+    ours = "grep -lsE '/sublet-(ray|server)' /proc/[0-9]*/cgroup"
+    status = node.run(f"cat $({ours} | sed s/cgroup/status/)").stdout
+    assert "Name:\traylet" in status
+    assert "0" not in " ".join(re.findall(r"^(?:Uid|Gid|Groups):(.*)", status, re.M)).split()
+    assert set(re.findall(r"^Cap(?:Prm|Eff|Amb):\s*(.*)", status, re.M)) == {"0" * 16}
+
+
+def test_the_serving_user_can_change_nothing_that_root_runs_or_restores_from(served, node):
+    store = "/data/trials" if node.name == "node-b" else "/data/sublet"
+    places = f"/var/lib/sublet /run/sublet* /run/systemd/system /etc/systemd {store}"
+    own = '\\( -writable -o -user "$USER" \\)'
+    found = as_server(node, f"find {places} ! -type l {own} -print -prune").stdout.split()
+    cache = f"{store}/cache/{as_server(node, 'id -u').stdout.strip()}"
+    assert set(found) == {"/var/lib/sublet/work", "/run/sublet/ray-token", cache}
+    assert "Permission denied" in as_server(node, "ls /var/lib/sublet/ledger").stderr
+
+
+def test_ray_refuses_a_client_with_no_token(served, node_b):
+    ask = "import os, ray; print(len(ray._raylet.GcsClient(os.environ['RAY_ADDRESS']).get_all_node_info()))"
+    client = f'RAY_py_gcs_connect_timeout_s=2 RAY_gcs_server_request_timeout_seconds=5 timeout 60 python -c "{ask}"'
+    assert as_server(node_b, client).stdout == "3\n"
+    refused = as_server(node_b, f"env -u RAY_AUTH_MODE -u RAY_AUTH_TOKEN_PATH {client}")
+    assert (refused.rc, refused.stdout) == (1, "")
+    assert "Authentication" in refused.stderr
+    assert node_b.check_output("ss -Hltn sport = 26384") == "", "the agent's HTTP server takes jobs from anyone"
+
+
+def test_rays_token_is_in_its_own_file_alone(served, since, node):
+    token = node.file("/run/sublet/ray-token").content_string
+    assert safety.holders_on(node, [token], since) == {"/run/sublet/ray-token"}
+    assert safety.holders_in(served["run_directory"], [token]) == []
+
+
+def test_the_docs_list_every_port(served, node):
+    assert any(address.endswith(":26380") for _, address, _ in safety.seen(node, "port"))
+    assert safety.undocumented_ports(node, is_head=node.name == served["head"]) == []
+
+
+def test_nothing_reports_usage_or_asks_for_cloud_metadata(served, node):
+    """Each report goes to a name, and Ray's probe of metadata addresses looks one up too."""
+    node.run("getent hosts control.invalid")
+    names = {name for [name] in safety.seen(node, "lookup") if not name.endswith(".arpa")}
+    assert names == {"control.invalid"}
+    for unit in ["sublet-ray", *["sublet-server"] * (node.name == served["head"])]:
+        settings = node.check_output(f"cat /proc/$(systemctl show --value -p MainPID {unit})/environ").split("\0")
+        assert {"RAY_USAGE_STATS_ENABLED=0", "VLLM_NO_USAGE_STATS=1", "DO_NOT_TRACK=1"} <= set(settings)
 
 
 def test_a_second_bringup_changes_nothing_and_restarts_nothing(served):

@@ -2,6 +2,7 @@
 
 It streams at a known pace: /run/stand-in/pace holds the seconds to the first token, and between tokens.
 As vLLM on a CPU does, it heeds --max-num-seqs and dies of an FP8 cache. With --quantization it talks nonsense.
+It echoes a prompt that begins with Repeat.
 """
 
 import argparse
@@ -57,7 +58,8 @@ class Handler(BaseHTTPRequestHandler):
                 with self.server.sequences:
                     self.stream(len(tokens), asked["max_tokens"])
             else:
-                self.wfile.write(json.dumps({"choices": [{"text": self.server.answer}]}).encode())
+                answer = prompt if str(prompt).startswith("Repeat") else self.server.answer
+                self.wfile.write(json.dumps({"choices": [{"text": answer}]}).encode())
 
     do_POST = do_GET
 

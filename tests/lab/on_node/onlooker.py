@@ -1,0 +1,54 @@
+"""Notes what passes on a node: command lines, the ports of sublet's units, and names that are looked up.
+
+The nodes list no name server, so lookups come to loopback, where this one refuses them.
+"""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+seen = set()
+
+
+def note(*what):
+    if what not in seen:
+        seen.add(what)
+        sys.stdout.write(json.dumps(what, ensure_ascii=False) + "\n")
+        sys.stdout.flush()
+
+
+def refuse_lookups():
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 53))
+        while True:
+            query, asker = server.recvfrom(4096)
+            labels, rest = [], query[12:]
+            while rest[0]:
+                labels, rest = [*labels, rest[1 : rest[0] + 1].decode()], rest[rest[0] + 1 :]
+            note("lookup", ".".join(labels))
+            server.sendto(query[:2] + b"\x81\x85" + query[4:], asker)
+
+
+def listeners(*more):
+    return subprocess.run(["ss", "-Hltun", *more], capture_output=True, text=True, check=False).stdout
+
+
+threading.Thread(target=refuse_lookups, daemon=True).start()
+known = None
+while True:
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            note("command", file.read_text(errors="replace"))
+    if known != (known := listeners()):
+        for line in listeners("-p").splitlines():
+            for name, pid in re.findall(r'"([^"]*)",pid=(\d+)', line):
+                with suppress(OSError):
+                    if "/sublet-" in Path(f"/proc/{pid}/cgroup").read_text():
+                        note("port", line.split()[0], line.split()[4], name)
+    time.sleep(0.5)
