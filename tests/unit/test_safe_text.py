@@ -1,15 +1,16 @@
-"""Text stays text, and the hub's client says nothing about us."""
+"""Text stays text, the hub's client says nothing about us, and the docs have our ports."""
 
 import json
 import os
+import re
 import sys
 
 import mock_hub
 import pytest
-from cli import run
+from cli import ROOT, run
 
-from sublet import console, runner, status
-from sublet_node import system
+from sublet import console, environment, runner, status
+from sublet_node import layout, system
 from sublet_node.findings import Finding
 
 SAID = "Run invoke trial.teardown."
@@ -54,3 +55,11 @@ def test_the_hub_is_asked_about_the_model_alone_and_told_of_no_tool(monkeypatch)
     assert {"org/tiny" in path for path, _ in heard} == {True}
     assert "agent/" not in json.dumps(heard)
     assert "torch/" not in json.dumps(heard)
+
+
+def test_the_docs_list_every_port_that_is_fixed_in_the_code():
+    rows = re.findall(r"^\| (\d+)(?: to (\d+))? \|", (ROOT / "docs/security.md").read_text(), re.M)
+    listed = {port for first, last in rows for port in range(int(first), int(last or first) + 1)}
+    rays = {port for flag, port in environment.ray_ports(26379).items() if flag != "dashboard-agent-listen-port"}
+    ours = {26379 + offset for name, offset in vars(layout).items() if name.endswith("_PORT_OFFSET")}
+    assert rays | ours <= listed
