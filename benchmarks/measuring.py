@@ -1,7 +1,7 @@
 """Checks trial.bench's figures against a server with known delays, and against `vllm bench serve` on the lab.
 
 Run it with .venv active, on an otherwise idle machine. With --lab, the lab trial must be serving with one stage.
-docs/measuring.md has the figures.
+docs/figures.md has the figures.
 """
 
 import argparse
