@@ -8,10 +8,10 @@ import pytest
 import yaml
 from cli import ROOT
 
-from sublet import engine, trial
+from sublet import engine, settings_page, trial
 from sublet.steps import STEPS
 
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/**/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/**/*.md")])
 TASKS = runpy.run_path(str(ROOT / "tasks.py"))["namespace"]
 SOURCES = [
     file
@@ -44,7 +44,7 @@ def test_every_finding_has_a_page_and_every_page_a_finding():
 
 
 def test_every_task_and_flag_that_is_mentioned_exists():
-    mentions = re.compile(r"invoke ((?:trial|checkpoint|experts|site|lab)\.\w+)((?: +[\w/.\"-]+)*)")
+    mentions = re.compile(r"(?:invoke|sublet) ((?:trial|checkpoint|experts|site|lab)\.\w+)((?: +[\w/.\"-]+)*)")
     for file in PAGES + SOURCES:
         for name, words in mentions.findall(file.read_text()):
             flags = {argument.names[0].replace("_", "-") for argument in TASKS[name].get_arguments()}
@@ -53,21 +53,53 @@ def test_every_task_and_flag_that_is_mentioned_exists():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
         if anchor:
-            assert f"## {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], target
 
 
-def test_host_variables_agree_between_spec_defaults_and_docs():
-    spec = yaml.safe_load((ROOT / "roles/sublet/meta/argument_specs.yml").read_text())["argument_specs"]["host"]
-    defaults = yaml.safe_load((ROOT / "roles/sublet/defaults/main.yml").read_text())
+def test_the_settings_page_is_not_stale():
+    stale = "Run: python -m sublet.settings_page > docs/settings.md"
+    assert (ROOT / "docs/settings.md").read_text() == settings_page.page(), stale
+
+
+def test_the_settings_page_has_nested_keys_bounds_and_sizes():
+    page = settings_page.page()
+    for row in (
+        "`model.source` | text | required",
+        "`runtime.sglang_kt` | text",
+        "`object_store` | size | `4GiB`",
+        "`--concurrency` | 1 to 512 | `4`",
+        "`bench.passes` | 2 to 1000 | `3`",
+        "`variants.NAME.serve` | mapping",
+        "`sublet_residents[].check.tcp` | text",
+    ):
+        assert f"| {row} |" in page
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("roles/*/meta/argument_specs.yml")), ids=lambda file: file.parts[-3])
+def test_a_roles_spec_and_defaults_agree(file):
+    [spec] = yaml.safe_load(file.read_text())["argument_specs"].values()
+    defaults = yaml.safe_load((file.parents[1] / "defaults/main.yml").read_text())
     assert {name: option.get("default") for name, option in spec["options"].items()} == defaults
-    assert re.findall(r"^\| `(sublet_\w+)`", (ROOT / "docs/inventory.md").read_text(), re.M) == list(defaults)
 
 
-def test_the_docs_list_every_key_of_a_trial_file_and_their_example_loads(tmp_path):
+def test_the_example_trial_file_loads(tmp_path):
     page = (ROOT / "docs/trial-file.md").read_text()
-    assert set(trial.Trial.model_fields) <= set(re.findall(r"^\| `(\w+)", page, re.M))
     (tmp_path / "example.yml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     assert trial.load(tmp_path / "example.yml").flags()["cpu-offload-gb"] == 64
+
+
+def test_the_first_trial_shares_the_reference_trials_runtime(tmp_path):
+    page = (ROOT / "docs/first-trial.md").read_text()
+    (tmp_path / "locks").symlink_to(ROOT / "trials/locks")
+    (tmp_path / "first.yml").write_text(re.search(r"<<'END'\n(.*?)END\n", page, re.S)[1])
+    assert trial.load(tmp_path / "first.yml").runtime == trial.load(trial.find("qwen3.5-397b")).runtime
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(([^)#]+)\)", (ROOT / "README.md").read_text().partition("## Documentation")[2]))
+    assert {str(page.relative_to(ROOT)) for page in (*ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/*.md"))} <= listed

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Runs the trial's engine under systemd, until it gives the known answer
     options:
       model_server_run:
-        description: The full run, or the smoke run, which is stopped again once it has answered.
+        description: Set by the playbook. The smoke run is stopped again once it has answered.
         type: str
         choices: [serve, smoke]
         default: serve

@@ -23,10 +23,14 @@ Concurrency = Annotated[Count, Field(le=512)]
 
 
 class Protocol(Section):
-    concurrency: Concurrency = 4
-    prompt_tokens: Count = passes.PROMPT_TOKENS
-    output_tokens: Count = passes.OUTPUT_TOKENS
-    passes: Annotated[Count, Field(le=1000)] = 2
+    concurrency: Concurrency = Field(default=4, description="The streams that begin together in each pass.")
+    prompt_tokens: Count = Field(
+        default=passes.PROMPT_TOKENS, description="Each prompt is prose, cut to this length by the server's tokenizer."
+    )
+    output_tokens: Count = Field(
+        default=passes.OUTPUT_TOKENS, description="Each answer's length. The model is not allowed to stop sooner."
+    )
+    passes: Annotated[Count, Field(le=1000)] = Field(default=2, description="How often the streams are sent.")
 
     def load(self, streams: int) -> dict[str, int]:
         return {"streams": streams, "prompt_tokens": self.prompt_tokens, "output_tokens": self.output_tokens}

@@ -12,15 +12,19 @@ from sublet.trial import Duration, Flags, Location, Section, Split, Trial
 from sublet_node.findings import Finding, Refusal
 
 BASELINE = "baseline"
-_PAGE = "docs/sweeps.md"
+_PAGE = "docs/settings.md"
 
 
 class Variant(Section):
     """Only what a restart of the server can change."""
 
-    serve: Flags = {}
-    layer_split: Split | None = None
-    moe_configs: Location | None = None
+    serve: Flags = Field(
+        default={}, description="Flags laid over the trial's. `null` removes one, and `cpu-offload-gb` may be `auto`."
+    )
+    layer_split: Split | None = Field(
+        default=None, description="By default the trial's, unless the number of stages changes."
+    )
+    moe_configs: Location | None = Field(default=None, description="By default the trial's.")
 
     def applied_to(self, trial: Trial) -> dict[str, Any]:
         """The keys of a trial file. It has no smoke run, which was sized for other flags."""
@@ -33,15 +37,22 @@ class Variant(Section):
 
 
 class Bench(protocol.Protocol):
-    passes: Annotated[protocol.Count, Field(ge=2, le=1000)] = 3  # One pass has no spread.
+    passes: Annotated[protocol.Count, Field(ge=2, le=1000)] = Field(
+        default=3, description="How often the streams are sent. One pass would have no spread."
+    )
 
 
 class Sweep(Section):
-    format: Literal[1] = 1
-    bench: Bench = Bench()
-    rank_by: Literal["total", "stream", "first_token"] = "total"
-    margin: Duration = "10m"
-    variants: Annotated[dict[str, Variant], Field(min_length=1)]
+    format: Literal[1] = Field(default=1, description="The version of this format.")
+    bench: Bench = Field(default=Bench(), description="The load, the same for every variant.")
+    rank_by: Literal["total", "stream", "first_token"] = Field(
+        default="total",
+        description="Total tokens/s under load, the rate of each stream, or the wait for a first token.",
+    )
+    margin: Duration = Field(default="10m", description="How much of the lease to leave unused.")
+    variants: Annotated[dict[str, Variant], Field(min_length=1)] = Field(
+        description="By name, in the order in which they are tried. Each changes the trial, not the variant before it."
+    )
 
     @field_validator("variants", mode="before")
     @classmethod
