@@ -180,12 +180,17 @@ S = TypeVar("S", bound=Section)
 class Model(Section):
     # Before source, whose validator reads it.
     shared: bool = Field(
-        default=False, description="Whether every GPU node mounts the source, so that it is not copied."
+        default=False, description="Whether every GPU node mounts the source. It is then verified, and not copied."
     )
-    source: Text = Field(description="A hub id, a folder on the controller, or NODE:/folder.")
-    revision: Text = Field(default="main", description="The hub's branch, tag or commit, resolved to a commit once.")
-    include: Patterns = Field(default=[], description="Patterns for the files to stage; with none, all are staged.")
-    exclude: Patterns = Field(default=[], description="Patterns for the files to leave out.")
+    source: Text = Field(description="A hub id, a folder on the controller, or `NODE:/folder`.")
+    revision: Text = Field(
+        default="main",
+        description="A branch, tag or commit. It is resolved once and kept; to move on, give the new commit.",
+    )
+    include: Patterns = Field(
+        default=[], description="Patterns for the files to stage, such as `*.json`; with none, all are staged."
+    )
+    exclude: Patterns = Field(default=[], description="Patterns for the files to leave out, such as `original/`.")
 
     @field_validator("source")
     @classmethod
@@ -236,14 +241,19 @@ class Runtime(Section):
     model_config = ConfigDict(extra="allow", json_schema_extra=_add_release_keys)
     __pydantic_extra__: dict[str, Release] = Field(init=False)
 
-    python: Release = Field(description="The exact release of Python.")
+    python: Release = Field(description="The exact release of Python, in quotes.")
     ray: Release | None = Field(default=None, description="The exact release of Ray, required with vllm.")
     vllm: Release | None = Field(default=None, description="The exact release of vLLM, required with that engine.")
-    as_of: Day | None = Field(default=None, description="The last day whose published packages may be used.")
+    as_of: Day | None = Field(
+        default=None,
+        description="The last day whose packages may be used. An old vLLM with today's dependencies may not work.",
+    )
     packages: list[Wheel] = Field(default=[], description="More requirements for GPU nodes.")
     conda: list[Text] = Field(default=[], description="More conda-forge packages for GPU nodes.")
     without: list[Text] = Field(default=[], description="Wheels to leave out, with whatever only they need.")
-    lock: Location | None = Field(default=None, description="The file that holds the resolved packages.")
+    lock: Location | None = Field(
+        default=None, description="The file that holds the resolved packages; by default one in the controller's cache."
+    )
 
     @classmethod
     def key_names(cls) -> list[str]:
@@ -280,8 +290,10 @@ class KnownAnswer(Section):
 
 
 class Smoke(Section):
-    serve: Flags = Field(default={}, description="Flags laid over the trial's own; null removes one.")
-    layer_split: Split | None = Field(default=None, description="The layers of each pipeline stage of the smoke run.")
+    serve: Flags = Field(default={}, description="Flags laid over the trial's own; `null` removes one.")
+    layer_split: Split | None = Field(
+        default=None, description="By default the trial's, if the smoke run has as many stages."
+    )
 
 
 class Trial(Section):
@@ -292,13 +304,20 @@ class Trial(Section):
         json_schema_extra={"enum": [*engines.known()]},
     )
     model: Model = Field(description="The checkpoint to serve.")
-    patches: list[str] = Field(default=[], description="The patches to apply to vLLM, by name.")
-    serve: Flags = Field(default={}, description="The engine's own flags, without their dashes.")
-    layer_split: Split | None = Field(default=None, description="The layers of each of vLLM's pipeline stages.")
-    moe_configs: Location | None = Field(
-        default=None, description="A tuned MoE configuration for vLLM, or a folder of them."
+    patches: list[str] = Field(
+        default=[], description="`offload-hybrid-kv` lets vLLM 0.17.0 to 0.19.1 offload a model with a hybrid KV cache."
     )
-    smoke: Smoke | None = Field(default=None, description="A short run that comes before the full one.")
+    serve: Flags = Field(default={}, description="The engine's own flags, without their dashes.")
+    layer_split: Split | None = Field(
+        default=None,
+        description="The layers of each pipeline stage, such as `[21, 21, 18]`; by default vLLM's even split.",
+    )
+    moe_configs: Location | None = Field(
+        default=None, description="A tuned MoE configuration to ship to the GPU nodes, or a folder of them."
+    )
+    smoke: Smoke | None = Field(
+        default=None, description="A short run that comes before the full one; by default there is none."
+    )
     # After engine, serve and smoke, which its validator reads.
     runtime: Runtime = Field(description="The releases and packages that the nodes run.")
     known_answer: KnownAnswer = Field(
@@ -306,12 +325,14 @@ class Trial(Section):
     )
     object_store: Annotated[ByteSize, Field(ge=80 << 20)] = Field(
         default=ByteSize(4 << 30),
-        description="The room in /dev/shm for Ray's object store, or for an engine without Ray.",
+        description="The room in `/dev/shm` for Ray's object store, which holds no weights, or for another engine.",
     )
-    api_key_file: Location | None = Field(default=None, description="A file on the controller that holds the API key.")
+    api_key_file: Location | None = Field(
+        default=None, description="A file on the controller that holds the server's API key."
+    )
     start_timeout: Duration = Field(default="60m", description="How long the server may take to load and answer.")
     lease: Annotated[str, BeforeValidator(_lease)] = Field(
-        default="24h", description="When the nodes give themselves back: a duration, a clock time, or none."
+        default="24h", description="When the nodes give themselves back: a duration, a clock time in quotes, or `none`."
     )
     waive: list[str] = Field(default=[], description="Ids of findings that should not stop this trial.")
 
@@ -396,7 +417,7 @@ def find_in(folder: str, name_or_path: str, missing: Finding) -> Path:
 
 
 def load(path: Path) -> Trial:
-    return load_as(Trial, path, "docs/trial-file.md", "keys such as model and runtime", _TEXT_KEYS)
+    return load_as(Trial, path, "docs/settings.md", "keys such as model and runtime", _TEXT_KEYS)
 
 
 def load_as(kind: type[S], path: Path, page: str, content: str, text_keys: Sequence[str] = ()) -> S:
