@@ -70,7 +70,7 @@ def _row(key: str, kind: str, choices: Iterable[Any], required: bool, default: A
 def _resolved(field: Schema, definitions: Schema) -> Schema:
     """One schema for a field that may be null or refer to a model."""
     field = field.get("anyOf", [{}])[0] | field
-    return definitions.get(field.get("$ref", "").rpartition("/")[2], {}) | field
+    return {**definitions.get(field.get("$ref", "").rpartition("/")[2], {}), **field}
 
 
 def _fields(model: Schema, definitions: Schema, prefix: str = "") -> Iterator[Row]:
