@@ -54,7 +54,10 @@ def fallback(prepared, tmp_path, node_a):
     yield path
     record = f"/data/sublet/runtimes/{files.fingerprint(wanted)}.json"
     if node_a.file(record).exists:
-        node_a.check_output("rm -r %s %s", record, json.loads(node_a.file(record).content_string)["path"])
+        found = json.loads(node_a.file(record).content_string)
+        node_a.check_output("rm %s", record)
+        if not found["adopted"]:  # The owner's environment has this lock's Python, and later tests need it.
+            node_a.check_output("rm -r %s", found["path"])
 
 
 def watches(node):
