@@ -36,7 +36,8 @@ def served(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "_operator_is_gone", bool)
     (tmp_path / "serve.sh").write_text("vllm serve")
     (log := tmp_path / "serve.log").write_text(f"{layout.START_MARK}\nModel loading took 60 GiB\n")
-    return {"host": "127.0.0.1", "port": engine.server_port, "model": "tiny", "has_key": False, "log": str(log)}
+    endpoint = {"host": "127.0.0.1", "port": engine.server_port, "model": "tiny", "has_key": False}
+    return endpoint | {"log": str(log), "memory_lines": ["Model loading took"]}
 
 
 def launch(served):
