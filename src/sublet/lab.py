@@ -52,7 +52,12 @@ def is_up() -> bool:
         os.close(folder)
 
 
-def up(say: Callable[[str], None]) -> bool:
+def extra_nodes(count: int) -> list[str]:
+    """Beyond the three, for benchmarks. Each has node-b's GPU and resident, and no Python environment."""
+    return [f"node-{number}" for number in range(14, 14 + count)]
+
+
+def up(say: Callable[[str], None], extra: int = 0) -> bool:
     """False if it was up already."""
     check_host()
     with _exclusively(state()):
@@ -62,8 +67,8 @@ def up(say: Callable[[str], None]) -> bool:
         _write_ssh_files()
         say("Booting node-a, node-b and node-c")
         try:
-            _as_root("fleet", state(), "up", *layers)
-            for node in NODES:
+            _as_root("fleet", state(), "up", *layers, *extra_nodes(extra))
+            for node in (*NODES, *extra_nodes(extra)):
                 _wait_for(node)
         except BaseException:
             _as_root("fleet", state(), "down")
@@ -187,7 +192,7 @@ def _write_ssh_files() -> None:
     for name in ("key", "host_key"):
         if not (folder / name).exists():
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
-    (folder / "known_hosts").write_text(f"{','.join(NODES)} {(folder / 'host_key.pub').read_text()}")
+    (folder / "known_hosts").write_text(f"{','.join(NODES)},node-* {(folder / 'host_key.pub').read_text()}")
     relay = f"cd {shlex.quote(str(folder))} && exec socat -b 262144 - UNIX-CONNECT:%h.sock"
     (folder / "ssh_config").write_text(
         f"User ops\n"

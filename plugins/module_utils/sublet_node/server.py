@@ -31,11 +31,12 @@ def ask(served: dict[str, Any], prompt: str, max_tokens: int, chat: bool, timeou
 
 def known_answer(served: dict[str, Any], timeout: float = ANSWER_SECONDS) -> str:
     question = served["known_answer"]
-    answer = ask(served, question["prompt"], 16, False, timeout)
-    if question["expect"].casefold() not in answer.casefold():
-        message = f"Asked {question['prompt']!r}, the server said {answer!r} and not {question['expect']!r}"
-        raise refusal("wrong-answer", message, "Do not trust this configuration; read invoke trial.logs.")
-    return answer
+    for tokens in (2, 16):  # An offloaded model may take a second for each.
+        answer = ask(served, question["prompt"], tokens, False, timeout)
+        if question["expect"].casefold() in answer.casefold():
+            return answer
+    message = f"Asked {question['prompt']!r}, the server said {answer!r} and not {question['expect']!r}"
+    raise refusal("wrong-answer", message, "Do not trust this configuration; read invoke trial.logs.")
 
 
 def _is_listening(served: dict[str, Any]) -> bool:
