@@ -20,7 +20,7 @@ class ActionModule(JobAction):
         manifest, hosts = work["manifest"], self.of_each(task_vars, "sublet_host")
         parties = {}
         for name, place in work["places"].items():
-            target, facts = checked[name]["target"], task_vars["hostvars"][name]["sublet_facts"]
+            target, facts = checked[name]["target"], self.variables_of(task_vars, name)["sublet_facts"]
             copies = {**({place["source"]: {}} if place["source"] else {}), **checked[name]["copies"]}
             may_fetch = target and (target["hub"] == "open" or (target["hub"] == "token" and _hub_token()))
             hub = hub_of(hosts[name], manifest) if may_fetch else None

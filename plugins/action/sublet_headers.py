@@ -23,7 +23,7 @@ class ActionModule(ControllerAction):
 
     def _read(self, task_vars: Any, trial: Any) -> dict[str, Any]:
         name, hosts = task_vars["inventory_hostname"], self.of_each(task_vars, "sublet_host")
-        facts = {node: plain(task_vars["hostvars"][node].get("sublet_facts", {})) for node in hosts}
+        facts = {node: plain(self.variables_of(task_vars, node).get("sublet_facts", {})) for node in hosts}
         fleet = Fleet({node: Node(node, hosts[node], facts[node]) for node in hosts})
         path = context.choose_trial(str(trial), fleet)
         model = trials.load(path).model

@@ -26,31 +26,47 @@ DOCUMENTATION = ssh.DOCUMENTATION
 SERVER = Path(fork_server.__file__).read_bytes()
 PYTHON = re.compile(r"(\w+=\S* )*\S*python[\d.]*")
 SSH_FAILED = 255
+SMALL_FILE = 1 << 18
 # Ansible loads this before it forks its workers, so the pipe closes when the last of them has ended, however that is.
 _LIFELINE, _ = os.pipe()
 
+Result = tuple[int, bytes, bytes]  # exit status, output and errors
+
 
 class Connection(ssh.Connection):
-    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> Result:
+        result = None
         if in_data and (found := self._interpreter_of(cmd)):
-            python, becomes = found
-            self.host = self.get_option("host") or self._play_context.remote_addr
-            login = self._build_command(self.get_option("ssh_executable"), "ssh", self.host)
-            identity = [login, python, becomes and self.become.get_option("become_user")]
-            idle = Path(constants.DEFAULT_LOCAL_TMP, hashlib.sha256(repr(identity).encode()).hexdigest())
-            # Each task has a new worker. It takes the session's folder, and puts it back only after a whole exchange.
-            session = Path(tempfile.mkdtemp(dir=idle.parent))
-            if _resume(idle, session) or _start(session, [*login, self._server_command(python, becomes)]):
-                result = _exchange(session, in_data)
-                with suppress(OSError):
-                    session.rename(idle)
+            result = self._forked(in_data, *found)
+        elif not in_data and not sudoable:  # Making and removing Ansible's temporary folder.
+            result = self._forked(f"import os; os.execv('/bin/sh', ['sh', '-c', {str(cmd)!a}])".encode())
+        return result or super().exec_command(cmd, in_data, sudoable)
+
+    def put_file(self, in_path: str, out_path: str) -> Result:
+        if os.path.isfile(in_path) and os.path.getsize(in_path) <= SMALL_FILE:
+            program = f"with open({str(out_path)!a}, 'wb') as file: file.write({Path(in_path).read_bytes()!r})"
+            if (result := self._forked(program.encode())) and result[0] == 0:
                 return result
-        return super().exec_command(cmd, in_data, sudoable)  # type: ignore[no-any-return]
+        return super().put_file(in_path, out_path)  # type: ignore[no-any-return]
+
+    def _forked(self, program: bytes, python: str = "python3", becomes: bool = False) -> Result | None:
+        if self.get_option("password") or self.get_option("pkcs11_provider") or self._play_context.password:
+            return None
+        self.host = self.get_option("host") or self._play_context.remote_addr
+        login = self._build_command(self.get_option("ssh_executable"), "ssh", self.host)
+        identity = [login, python, becomes and self.become.get_option("become_user")]
+        idle = Path(constants.DEFAULT_LOCAL_TMP, hashlib.sha256(repr(identity).encode()).hexdigest())
+        # Each task has a new worker. It takes the session's folder, and puts it back only after a whole exchange.
+        session = Path(tempfile.mkdtemp(dir=idle.parent))
+        if not (_resume(idle, session) or _start(session, [*login, self._server_command(python, becomes)])):
+            return None
+        result = _exchange(session, program)
+        with suppress(OSError):
+            session.rename(idle)
+        return result
 
     def _interpreter_of(self, command: str) -> tuple[str, bool] | None:
         """If all that the command does is start Python: how, and whether as another user."""
-        if self.get_option("password") or self.get_option("pkcs11_provider") or self._play_context.password:
-            return None
         line = shlex.split(command)[-1].removesuffix(" && sleep 0")
         if becomes := bool(self.become and self.become.success and self.become.success in line):
             if self.become.name != "sudo" or self.become.prompt:
@@ -97,7 +113,7 @@ def _start(session: Path, command: list[bytes]) -> bool:
     return False
 
 
-def _exchange(session: Path, program: bytes) -> tuple[int, bytes, bytes]:
+def _exchange(session: Path, program: bytes) -> Result:
     try:
         with (
             open(session / "out", "rb", opener=_without_waiting) as answers,

@@ -32,7 +32,12 @@ class ControllerAction(ActionBase):
 
     def of_each(self, task_vars: Any, variable: str) -> dict[str, Any]:
         """By node, for those that have not failed."""
-        return {name: plain(task_vars["hostvars"][name][variable]) for name in task_vars["ansible_play_hosts"]}
+        return {name: plain(self.variables_of(task_vars, name)[variable]) for name in task_vars["ansible_play_hosts"]}
+
+    def variables_of(self, task_vars: Any, node: str) -> Any:
+        """Not templated, which would be slow and leave a registered result as it is."""
+        known = vars(self).setdefault("_variables", {})
+        return known.get(node) or known.setdefault(node, task_vars["hostvars"].raw_get(node))
 
     def fleet(self, task_vars: Any) -> "Fleet":
         from sublet.fleet import Fleet, Node  # Teardown's actions must load without pydantic.
@@ -46,7 +51,7 @@ class ControllerAction(ActionBase):
 
         def is_waived(each: Finding) -> bool:
             node = each.node or task_vars["inventory_hostname"]
-            return each.id in task_vars["hostvars"][node]["sublet_trial"]["waive"]
+            return each.id in self.variables_of(task_vars, node)["sublet_trial"]["waive"]
 
         if waived := sorted({each.id for each in findings if is_waived(each)}):
             self.say(f"{task_vars['inventory_hostname']}: waived {', '.join(waived)}")

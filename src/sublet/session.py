@@ -3,13 +3,14 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sublet import console, lab, lease, passwords, runner
-from sublet import trial as trials
-from sublet.fleet import Fleet, Node
 from sublet.steps import STEPS
 from sublet_node.findings import Refusal, refusal
+
+if TYPE_CHECKING:  # Status and teardown need no pydantic, which is slow to import.
+    from sublet.fleet import Fleet
 
 CARRIES_ON = (
     "A copy that has begun carries on without this command. A rerun resumes it; invoke checkpoint.stop ends it."
@@ -39,7 +40,7 @@ class Session:
         with console.progress(lambda: names[min(len(passed), len(more))]) as listener:
             return runner.play(names, self.inventory, replace(listener, finished=passed.append), **variables)
 
-    def inspect(self) -> Fleet:
+    def inspect(self) -> "Fleet":
         return fleet_of(self.play("inspect").checked())
 
     def run_steps(self, names: Sequence[str], check: bool, **variables: Any) -> runner.Run:
@@ -55,6 +56,8 @@ class Session:
         def passed(changed: bool) -> None:
             end_step(("would change" if check else "changed") if changed else "ok")
 
+        # Then each step's prerequisites have just run, and the first has checked all that a later one would.
+        variables["from_the_start"] = names[0] == next(iter(STEPS))
         try:
             with console.progress(lambda: remaining[0] if remaining else "") as listener:
                 run = runner.play(names, self.inventory, replace(listener, finished=passed), check, **variables)
@@ -69,7 +72,7 @@ class Session:
                 console.advise(CARRIES_ON)
         return run.checked()
 
-    def ask_consent(self, fleet: Fleet, steps: Sequence[str], yes: bool) -> None:
+    def ask_consent(self, fleet: "Fleet", steps: Sequence[str], yes: bool) -> None:
         """Outside the lab, nobody's service is stopped without being shown first."""
         if self.on_lab:
             return
@@ -87,7 +90,9 @@ class Session:
             console.confirm("Stop them?")
 
 
-def fleet_of(run: runner.Run) -> Fleet:
+def fleet_of(run: runner.Run) -> "Fleet":
+    from sublet.fleet import Fleet, Node
+
     facts = run.of("sublet_facts")
     return Fleet({name: Node(name, host, facts.get(name, {})) for name, host in run.of("sublet_host").items()})
 
@@ -98,6 +103,8 @@ def checked_trial(given: str | None, term: str | None = None) -> str:
         lease.seconds_left(term)
     if given is None:
         return ""
+    from sublet import trial as trials
+
     path = trials.find(given)
     trials.load(path)
     return str(path)

@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any
 
-from sublet import console, disposal, runner
+from sublet import console, runner
 from sublet.session import Session
 from sublet_node import lease, system
 from sublet_node.audit import CHANGED, KEPT, ON_LOAN
@@ -46,6 +46,8 @@ def dispose_of_weights(
         return [], []
     if console.exit_status(findings) in (1, 2):
         return ["The weights are kept until a teardown finishes."], []
+    from sublet import disposal  # slow to import, and the residents would wait for it
+
     done, problems = disposal.put_away(session, chosen)
     outcome.update(archived=done["archived"], deleted=done["deleted"], changed=outcome["changed"] or done["changed"])
     outcome["findings"] += [each.to_json() for each in problems]

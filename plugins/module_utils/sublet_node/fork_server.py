@@ -18,6 +18,7 @@ import sys
 import zipimport
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import IO, Any
 
 READY = b"sublet is ready\n"
@@ -79,29 +80,50 @@ def _detach(pipes: Sequence[tuple[int, int]]) -> None:
         os.close(descriptor)
     for reading, _ in pipes:
         os.close(reading)
-    known, fresh = set(sys.modules), {}
+    known, fresh, payload = set(sys.modules), {}, []
 
     def compile_once(source: bytes, *arguments: Any, **options: Any) -> Any:
+        if "ansible" not in known and not payload:
+            with open(sys.path[0], "rb") as archive:
+                payload.append(archive.read())
         if source not in _compiled:
             _compiled[source] = fresh[source] = compile(source, *arguments, **options)
         return _compiled[source]
 
     def teach() -> None:
-        imported = [name for name in sys.modules if name not in known and not name.startswith("ansible")]
+        imported = [name for name in sys.modules if name not in known and "sublet" not in name]
         with suppress(OSError), open(lessons, "wb") as stream:
-            stream.write(marshal.dumps((fresh, imported)))
+            stream.write(marshal.dumps((fresh, imported, payload)))
 
     vars(zipimport)["compile"] = compile_once
+    sys.meta_path.insert(0, _FromPayload())
     atexit.register(teach)
 
 
+class _FromPayload:
+    """Ansible's packages came from an earlier module's archive. What they lack is in this one's."""
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        folder = os.path.join(sys.path[0], *name.split(".")[:-1])
+        return PathFinder.find_spec(name, [folder]) if name.startswith("ansible.") else None
+
+
 def _learn(lessons: bytes) -> None:
+    """Keeps what a module compiled, and imports the libraries that it used. Our own code is always imported anew."""
     with suppress(EOFError, ValueError):  # A module that was killed teaches nothing.
-        fresh, imported = marshal.loads(lessons)
+        fresh, imported, payload = marshal.loads(lessons)
         _compiled.update(fresh)
+        vars(zipimport)["compile"] = lambda source, *more, **options: (
+            _compiled.get(source) or compile(source, *more, **options)
+        )
+        for archive in payload:
+            with open(descriptor := os.memfd_create("ansible"), "wb", closefd=False) as stream:
+                stream.write(archive)
+            sys.path.append(f"/proc/self/fd/{descriptor}")
         for name in imported:
-            with suppress(ImportError):
-                importlib.import_module(name)
+            if not name.startswith("ansible") or (payload and name.startswith("ansible.module_utils")):
+                with suppress(ImportError):
+                    importlib.import_module(name)
 
 
 if __name__ == "__main__":

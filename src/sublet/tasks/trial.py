@@ -131,12 +131,15 @@ def teardown(
     weights: Text = None,
 ) -> None:
     """Give the nodes back: stop ours, revert the patch, restore and check the residents, audit, archive or keep."""
-    from sublet import console, disposal
+    from sublet import console
     from sublet.session import Session
     from sublet.teardown import describe, dispose_of_weights, tear_down
 
     session = Session(inventory)
-    disposal.check_choice(session, weights)
+    if weights is not None:
+        from sublet import disposal
+
+        disposal.check_choice(session, weights)
     if session.lab_is_down:
         console.say("The lab is down, so nothing is on loan.")
     outcome, findings = tear_down(session, purge=purge)
