@@ -99,7 +99,7 @@ def state() -> dict[str, Any]:
         _raise_if_dead(served)
         if not _is_listening(served):
             return {"state": "starting"}
-        return {"state": "serving", "answer": known_answer(served, timeout=60)}
+        return {"state": "serving", "answer": known_answer(served, timeout=60), "health": f"{_url(served)}/health"}
     except Refusal as failure:
         [finding] = failure.findings
         return {"state": "failed", "problem": finding.message, "cause": finding.to_json()}

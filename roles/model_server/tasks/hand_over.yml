@@ -7,7 +7,7 @@
     watches: "{{ {'the server': __model_server_alive} if sublet_host.is_head else {} }}"
     group: "{{ sublet_facts.loan_gid if sublet_host.gpus else none }}"
   vars:
-    __model_server_alive: {unit: "{{ sublet_host.layout.server_unit }}", http: "{{ __model_server_ready.health }}"}
+    __model_server_alive: {unit: "{{ sublet_host.layout.server_unit }}", http: "{{ __model_server_answered.health }}"}
 
 - name: hand_over | Count the lease from now, and put out the fuse
   sublet_deadline:

@@ -27,7 +27,8 @@
   until: __model_server_ready is failed or __model_server_ready.answer is not none
   retries: "{{ sublet_trial.start_seconds // __model_server_poll_seconds + 2 }}"
   delay: 0
+  when: __model_server_state != 'serving' or __model_server_described is changed
 
 - name: wait | Show the answer
   ansible.builtin.debug:
-    var: __model_server_ready.answer
+    var: __model_server_answered.answer

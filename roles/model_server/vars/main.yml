@@ -4,6 +4,7 @@ __model_server_script: "{{ sublet_host.layout.run }}/{{ model_server_run }}.sh"
 __model_server_log: "{{ sublet_host.layout.logs }}/{{ sublet_facts.loan.id }}/{{ model_server_run }}.log"
 __model_server_poll_seconds: 10
 __model_server_state: "{{ hostvars[sublet_host.head].__model_server_found.state | default('stopped') }}"
+__model_server_answered: "{{ __model_server_found if __model_server_ready is skipped else __model_server_ready }}"
 __model_server_stuck: >-
   {{ ansible_play_hosts | map('extract', hostvars, '__model_server_cleared') | selectattr('problems', 'defined')
      | map(attribute='problems') | flatten | length > 0 }}
