@@ -49,7 +49,14 @@ def test_ready_on_the_known_answer_asked_with_the_key(served, web):
     Path(layout.API_KEY).write_text("hunter2\n")
     assert server.wait(served | {"has_key": True}, 0, 3600) == {"answer": " PARIS.", "health": f"{web.url}/health"}
     assert web.requests[-1].headers["Authorization"] == "Bearer hunter2"
-    assert server.state() == {"state": "serving", "answer": " PARIS."}
+    assert server.state() == {"state": "serving", "answer": " PARIS.", "health": f"{web.url}/health"}
+
+
+@pytest.mark.parametrize(("words", "asked"), [([" Paris", "."], [2]), ([" the", " city", " of", " Paris"], [2, 16])])
+def test_the_known_answer_takes_more_tokens_only_if_it_needs_them(served, monkeypatch, words, asked):
+    lengths = []
+    monkeypatch.setattr(server, "ask", lambda _, __, most, *___: lengths.append(most) or "".join(words[:most]))
+    assert (server.known_answer(served), lengths) == ("".join(words), asked)
 
 
 def test_wrong_answer_is_refused(served, web):
