@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 
 def plain(value: Any) -> Any:
-    """Without Ansible's lazy containers."""
-    return json.loads(json.dumps(value))
+    """Without Ansible's lazy containers, and with its own objects, such as a result's warnings, as text."""
+    return json.loads(json.dumps(value, default=str))
 
 
 class ControllerAction(ActionBase):
