@@ -100,7 +100,7 @@ class Bench:
         peak, finished = [0], threading.Event()
 
         def watch() -> None:
-            while not finished.wait(0.3):
+            while not finished.wait(1):
                 peak.extend(memory_by_node().values())
 
         before = kernel_counter("/proc/vmstat", "pgpgin"), kernel_counter("/proc/meminfo", "Cached")
