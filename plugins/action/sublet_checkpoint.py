@@ -15,7 +15,7 @@ class ActionModule(ControllerAction):
     def act(self, task_vars: Any, model: Any, known: Any, held: Any, sources: Any, deep: bool) -> dict[str, Any]:
         model, hosts = Model.model_construct(**plain(model)), self.of_each(task_vars, "sublet_host")
         for node, host in hosts.items():  # Only the nodes whose GPUs the engine uses need the weights.
-            host["gpus"] = list(task_vars["hostvars"][node]["sublet_trial"]["gpus"])
+            host["gpus"] = list(self.variables_of(task_vars, node)["sublet_trial"]["gpus"])
         key, waived = checkpoint.key(model), list(task_vars["sublet_trial"]["settings"]["waive"])
         archived = (c["manifest"] for each in plain(held).values() for c in each.get("copies", []) if key in c["keys"])
         known = plain(known) or next(archived, None)

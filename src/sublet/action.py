@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +37,11 @@ class ControllerAction(ActionBase):
 
     def variables_of(self, task_vars: Any, node: str) -> Any:
         """Not templated, which would be slow and leave a registered result as it is."""
-        known = vars(self).setdefault("_variables", {})
-        return known.get(node) or known.setdefault(node, task_vars["hostvars"].raw_get(node))
+        return self._variables.get(node) or self._variables.setdefault(node, task_vars["hostvars"].raw_get(node))
+
+    @cached_property
+    def _variables(self) -> dict[str, Any]:
+        return {}
 
     def fleet(self, task_vars: Any) -> "Fleet":
         from sublet.fleet import Fleet, Node  # Teardown's actions must load without pydantic.

@@ -80,7 +80,7 @@ def _detach(pipes: Sequence[tuple[int, int]]) -> None:
         os.close(descriptor)
     for reading, _ in pipes:
         os.close(reading)
-    known, fresh, payload = set(sys.modules), {}, []
+    known, fresh, payload = set(sys.modules), {}, list[bytes]()
 
     def compile_once(source: bytes, *arguments: Any, **options: Any) -> Any:
         if "ansible" not in known and not payload:
