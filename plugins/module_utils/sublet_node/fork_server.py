@@ -119,7 +119,7 @@ def _learn(lessons: bytes) -> None:
         for archive in payload:
             with open(descriptor := os.memfd_create("ansible"), "wb", closefd=False) as stream:
                 stream.write(archive)
-            sys.path.append(f"/proc/self/fd/{descriptor}")
+            sys.path.insert(0, f"/proc/self/fd/{descriptor}")  # before any Ansible of the node's own
         for name in imported:
             if not name.startswith("ansible") or (payload and name.startswith("ansible.module_utils")):
                 with suppress(ImportError):
