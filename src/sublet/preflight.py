@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from packaging.version import Version
+
 from sublet import checkpoint, engine, engine_log
 from sublet.fleet import Fleet, Node
 from sublet.plan import gather
@@ -73,6 +75,9 @@ def _open_routes(trial: Trial) -> Iterator[Finding]:
             message = f"The server will listen on {host}, and {chosen.title} asks no key for {chosen.unguarded}"
             fix = "Remove host and use invoke trial.tunnel, or let a firewall admit only those whom you trust."
             yield Finding("unguarded-routes", message, fix)
+    if chosen.uses_ray and Version(ray := trial.runtime.wanted()["ray"]).release < (2, 52):
+        message = f"Ray {ray} has no token, so whoever reaches its ports can run code as the serving user"
+        yield Finding("unguarded-routes", message, "Use Ray 2.52 or later.")
 
 
 def _too_large(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[Finding]:

@@ -155,6 +155,12 @@ def test_an_endpoint_beyond_loopback_is_a_warning_even_with_a_key(load, name, ro
     assert (findings, warning.id, route in warning.message) == ([], "unguarded-routes", True)
 
 
+def test_a_ray_with_no_token_is_a_warning(load):
+    runtime = {"python": "3.12.3", "ray": "2.51.2", "vllm": "0.19.1"}
+    [warning] = judged(load("lab", runtime=runtime))[1]
+    assert (warning.id, "no token" in warning.message) == ("unguarded-routes", True)
+
+
 @pytest.mark.parametrize(("gib", "found"), [(300, []), (301, [("ram-short", "")])])
 def test_preflight_refuses_weights_that_the_head_cannot_hold(load, gib, found):
     assert where(judged(load(), gib * GIB)[0]) == found
