@@ -6,6 +6,7 @@ from typing import Any
 
 from sublet import console, context, lease, paths, renewal, runner, teardown
 from sublet import trial as trials
+from sublet.fleet import Fleet
 from sublet.session import Session
 from sublet.steps import PREPARE, STEPS
 from sublet_node.findings import Finding, Refusal
@@ -30,14 +31,15 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
     loan = own_loan or (fleet.loan or {})["id"]
     if wanted.lease and not own_loan:
         console.advise("The loan that is open keeps its lease; invoke trial.extend changes it.")
-    term = lease.pinned(wanted.lease or trials.load(path).lease)
+    trial = trials.load(path)
+    term = lease.pinned(wanted.lease or trial.lease)
     variables = {"trial": str(path), "loan": loan, "lease": term, "deep": wanted.deep}
     if wanted.check:
         run = session.run_steps(list(STEPS), True, **variables)
         return {**served(run), **run.outcome()}
 
     pause = renewal.pause_between(fleet, fleet.loan.get("lease") if fleet.loan else lease.seconds_left(term))
-    session.ask_consent(fleet, list(STEPS), wanted.yes)
+    session.ask_consent(Fleet({node.name: node for node in fleet if node.takes_part(trial)}), list(STEPS), wanted.yes)
     bringup = renewal.claim(fleet, path.stem, fuse=not wanted.keep)
     try:
         with renewal.renewing(session.inventory, loan, bringup, pause):

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 from cli import ROOT, installed, invoke, run
 
-SHIPPED = ("roles", "playbooks", "plugins", "runbooks", "lab", "inventory", "trials")
+SHIPPED = ("roles", "playbooks", "plugins", "runbooks", "docs", "lab", "inventory", "trials")
 
 
 @pytest.fixture(scope="module")
