@@ -69,8 +69,7 @@ class Staged(NamedTuple):
 
 
 class Bench:
-    def __init__(self, folder: Path, source: str) -> None:
-        self.source = source
+    def __init__(self, folder: Path) -> None:
         self.inventory, self.trial, self.size = folder / "inventory", folder / "benchmark.yml", 0
         shutil.copytree(lab.inventory(), self.inventory)
         groups = {"head": {"hosts": {"node-a": None}}, "workers": {"hosts": {"node-b": None}}}
@@ -94,7 +93,7 @@ class Bench:
 
     def start_cold(self) -> None:
         on("node-b", f"rm -rf {ROOM} && mkdir -m 777 {ROOM}")
-        on("node-a", probe("uncache" if self.source == "disk" else "cache", SOURCE))
+        on("node-a", probe("uncache", SOURCE))
 
     def stage(self) -> Staged:
         peak, finished = [0], threading.Event()
@@ -209,18 +208,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gib", type=float, default=8, help="the size of the comparison; it needs twice that of disk")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument(
-        "--source",
-        default="disk",
-        choices=["disk", "memory"],
-        help="where every way finds the source. The lab's nodes share a disk; memory stands for one of node-a's own",
-    )
     parser.add_argument("--skip", nargs="*", default=[], choices=["compare", "rsync", "copy", "scale"])
     options = parser.parse_args()
     if not lab.is_up():
         raise SystemExit("The lab is down. Run invoke lab.up.")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), options.source)
+        bench = Bench(Path(folder))
         try:
             if "compare" not in options.skip:
                 compare(bench, options.gib, options.runs, sorted({"rsync", "copy"} - set(options.skip)))

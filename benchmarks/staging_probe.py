@@ -36,14 +36,6 @@ def uncache(folder: str) -> None:
             os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def cache(folder: str) -> None:
-    os.sync()
-    for path in Path(folder).iterdir():
-        with path.open("rb") as stream:
-            while stream.read(BLOCK):
-                pass
-
-
 def _rate(threads: int, size: str, work: Callable[[int, int], None]) -> None:
     blocks, started = int(size) // BLOCK // threads, time.monotonic()
     with ThreadPoolExecutor(threads) as pool:

@@ -1,6 +1,6 @@
 """Ansible's ssh connection, except that a node's modules share one SSH session and are forked from one Python.
 
-The same ssh and sudo commands make the session. All else, and whatever needs a password, goes the usual way.
+The session is made by the same ssh and sudo commands. All else, and any login that needs a password, goes the usual way.
 """
 
 import copy
