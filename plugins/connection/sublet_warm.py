@@ -1,6 +1,6 @@
 """Ansible's ssh connection, except that a node's modules share one SSH session and are forked from one Python.
 
-The session is made by the same ssh and sudo commands. All else, and any login that needs a password, goes the usual way.
+The same ssh and sudo commands make the session. All else, and whatever needs a password, goes the usual way.
 """
 
 import copy
@@ -17,11 +17,10 @@ from typing import Any
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.connection import ssh
+from ansible.plugins.connection.ssh import DOCUMENTATION  # noqa: F401  (It declares the options.)
 
 import sublet  # noqa: F401  (It puts the node code on the path.)
 from sublet_node import fork_server
-
-DOCUMENTATION = ssh.DOCUMENTATION
 
 SERVER = Path(fork_server.__file__).read_bytes()
 PYTHON = re.compile(r"(\w+=\S* )*\S*python[\d.]*")
