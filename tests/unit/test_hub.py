@@ -41,6 +41,8 @@ def test_the_files_are_listed_and_checked_without_their_weights(server):
         name: hashlib.sha256(content).hexdigest() for name, content in sharded(size=1 << 16).items()
     }
     assert server.sent < 1 << 13
+    ranges = [each for each in server.asked if each[0].endswith(".safetensors")]
+    assert len(ranges) == len(set(ranges))
 
 
 @pytest.mark.parametrize("ranges", [True, False])

@@ -51,8 +51,9 @@ def _of_file(name: str, opener: Opener) -> Any:
         return None
     try:
         with opener(name) as stream:
+            size = stream.seek(0, os.SEEK_END)  # First, or a stream from the hub would fetch its start twice.
+            stream.seek(0)
             start = stream.read(64)
-            size = stream.seek(0, os.SEEK_END)
             stream.seek(0)
             if not size:
                 return Damage(name, "cut", "is empty")
