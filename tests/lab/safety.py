@@ -10,6 +10,7 @@ from cli import ROOT
 from rig import ON_NODE, put
 
 FOLDER = "/root/onlooker"
+LINK_LOCAL = "local 169.254.0.0/16 dev lo"
 
 
 @contextmanager
@@ -18,13 +19,14 @@ def looking_on(nodes):
         for node in nodes:
             put(node, f"{FOLDER}/onlooker.py", (ON_NODE / "onlooker.py").read_text())
             node.check_output(
+                f"ip route replace {LINK_LOCAL} && "
                 f"systemd-run --collect --unit=onlooker -p StandardOutput=truncate:{FOLDER}/seen"
                 f" python3 {FOLDER}/onlooker.py"
             )
         yield f"@{time.time():.0f}"
     finally:
         for node in nodes:
-            node.run(f"systemctl stop onlooker; rm -r {FOLDER}")
+            node.run(f"systemctl stop onlooker; rm -r {FOLDER}; ip route delete {LINK_LOCAL}")
 
 
 def seen(node, kind):

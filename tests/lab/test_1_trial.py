@@ -142,8 +142,9 @@ def test_the_docs_list_every_port(served, node):
 
 
 def test_nothing_reports_usage_or_asks_for_cloud_metadata(served, node):
-    """Each report goes to a name, and Ray's probe of metadata addresses looks one up too."""
-    node.run("getent hosts control.invalid")
+    """A lookup and a request of the test's own show that they would have been seen."""
+    node.run("getent hosts control.invalid; curl --silent http://127.0.0.1/")
+    assert safety.seen(node, "request") == [["127.0.0.1"]]
     names = {name for [name] in safety.seen(node, "lookup") if not name.endswith(".arpa")}
     assert names == {"control.invalid"}
     for unit in ["sublet-ray", *["sublet-server"] * (node.name == served["head"])]:

@@ -1,7 +1,7 @@
 import py_compile
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from patch_sources import APPLIED, CALLER, NEEDED, NOT_NEEDED, PATCH, REWORDED, install
@@ -145,8 +145,9 @@ def test_edited_file_that_still_holds_our_patch_is_a_residue(patched, tmp_path):
     assert ids(undo.undo().findings) == ["residue"]
     assert patched.read_text() == APPLIED + "# theirs\n"
     [residue] = [each for each in audit.audit(str(tmp_path / "store"), [])["differences"] if each.remove]
-    *command, backup, target = residue.remove.split()
-    assert (command, Path(backup).read_text(), target) == (["sudo", "cp"], NEEDED, str(patched))
+    assert f"| sudo -u {patched.owner()} tee {patched} " in residue.remove
+    subprocess.run(re.sub(r"sudo (-u \S+ )?", "", residue.remove), shell=True, check=True)
+    assert patched.read_text() == NEEDED
 
 
 def test_upgrade_that_is_patched_in_turn_comes_back_as_the_upgrade(patched, patch):

@@ -1,5 +1,6 @@
 """What the serving user can and cannot make root do."""
 
+import json
 import os
 import pwd
 import sys
@@ -17,7 +18,7 @@ TAG = sys.implementation.cache_tag
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     """For a serving user who owns nothing, and may write wherever the mode is loose."""
-    monkeypatch.setattr(system, "as_user", lambda _: {})
+    monkeypatch.setattr(system, "as_user", lambda _: {"user": None})
     monkeypatch.setattr(system, "account", lambda name: pwd.struct_passwd((name, "", 54321, 54321, "", "", "")))
     (folder := tmp_path / "data/store").mkdir(parents=True)
     for each in (folder, folder.parent):
@@ -50,13 +51,37 @@ def test_the_store_the_ledger_roots_python_and_docker_are_obstacles(store, sandb
     monkeypatch.setattr(sys, "executable", str(store / "python"))
     for folder in (store, sandbox):
         folder.chmod(0o777)
-    found = [each.message.rpartition("so ")[2] for each in trust.obstacles({"user": "vllm", "store": str(store)})]
+    host = {"user": "vllm", "store": str(store), "residents": []}
+    found = [each.message.rpartition("so ")[2] for each in trust.obstacles(host)]
     assert found == [
         "could become root",
         "the ledger",
         "the Python that root runs",
         "the installers that root runs in the store",
     ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "is_open"),
+    [
+        ({"start": "cd /&&{0}/run;true"}, True),
+        ({"stop": "sh '{0}/a b.sh' stop"}, True),
+        ({"running": ["python3", "{0}/a b.sh"]}, True),
+        ({"start": "{0}/run", "user": "ada"}, False),
+        ({"check": {"command": "{0}/run"}, "user": "ada"}, True),
+        ({"start": "/bin/true >> {0}/log 2> /dev/null"}, False),
+        ({"start": "echo it's"}, False),
+    ],
+)
+def test_root_runs_no_residents_script_that_the_serving_user_can_change(store, tmp_path, declared, is_open):
+    (theirs := tmp_path / "theirs").mkdir()
+    theirs.chmod(0o777)
+    for name, mode in (("run", 0o755), ("a b.sh", 0o644), ("log", 0o644)):
+        (theirs / name).touch(mode)
+    resident = json.loads(json.dumps({"name": "web", **declared}).replace("{0}", str(theirs)))
+    found = trust.obstacles({"user": "vllm", "store": str(store), "residents": [resident]})
+    said = f"vllm can change {theirs}, and so a command that root runs for web"
+    assert [each.message for each in found if "web" in each.message] == [said] * is_open
 
 
 @pytest.fixture

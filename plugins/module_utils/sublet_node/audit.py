@@ -7,7 +7,7 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import files, kinds, layout, ledger, shm, store, survey, system
@@ -128,8 +128,12 @@ class _Comparison:
         found = _of_path(RESIDUE, entry["name"], entry["detail"], removable=not entry["before"])
         if not entry["before"] or not entry["detail"].startswith("someone else has changed it"):
             return found
-        restore = ["sudo", "cp", f"{self.book.backups}/{entry['before']['backup']}", entry["name"]]
-        return Difference(RESIDUE, "path", found.name, found.detail, found.size, found.owner, shlex.join(restore))
+        # Not as root: the serving user could put a link in the file's place.
+        first_owner = entry["before"]["attributes"]["owner"][0]
+        uid = next((each["owner"] for each in self.book.entries if "owner" in each), first_owner)
+        read = ["sudo", "cat", f"{self.book.backups}/{entry['before']['backup']}"]
+        write = ["sudo", "-u", system.user_name(uid), "tee", entry["name"]]
+        return replace(found, remove=f"{shlex.join(read)} | {shlex.join(write)} > /dev/null")
 
     def _of_thing(self, kind: str, name: str, before: Any, now: Any) -> Difference:
         detail = f"was {before['state'] if before else 'not there'}, is {now['state'] if now else 'not there'}"

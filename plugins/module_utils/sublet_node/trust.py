@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import shlex
 import stat
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,23 @@ def obstacles(host: dict[str, Any]) -> Iterator[Finding]:
     yield from _exposed(user, layout.LEDGER, "the ledger")
     yield from _exposed(user, sys.executable, "the Python that root runs")
     yield from _exposed(user, f"{host['store']}/environments", "the installers that root runs in the store")
+    for resident in host["residents"]:
+        for program in _roots_programs(resident):
+            yield from _exposed(user, program, f"a command that root runs for {resident['name']}")
+
+
+def _roots_programs(resident: dict[str, Any]) -> list[str]:
+    """Those that its commands name by their whole path. What a script goes on to run cannot be seen."""
+    commands = [] if resident.get("user") else [resident.get(key) for key in ("start", "stop", "running")]
+    words: list[str] = []
+    for command in filter(None, [*commands, (resident.get("check") or {}).get("command")]):
+        with suppress(ValueError):
+            line = command if isinstance(command, str) else shlex.join(map(str, command))
+            lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+            lexer.whitespace_split = True
+            words += lexer
+    named = (each for each in words if each.startswith("/") and os.path.isfile(each))
+    return sorted({each for each in named if os.access(each, os.X_OK) or each.endswith((".sh", ".py"))})
 
 
 def doubts(host: dict[str, Any]) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
-"""Notes what passes on a node: command lines, the ports of sublet's units, and names that are looked up.
+"""Notes what passes on a node: command lines, the ports of sublet's units, lookups, and requests for cloud metadata.
 
-The nodes list no name server, so lookups come to loopback, where this one refuses them.
+The nodes list no name server, so lookups come to loopback, where this one refuses them. Link-local addresses, which
+have no route in the lab, are made to end here too.
 """
 
 import json
@@ -35,11 +36,19 @@ def refuse_lookups():
             server.sendto(query[:2] + b"\x81\x85" + query[4:], asker)
 
 
+def hang_up_on_requests():
+    with socket.create_server(("", 80)) as server:
+        while True:
+            with server.accept()[0] as request:
+                note("request", request.getsockname()[0])
+
+
 def listeners(*more):
     return subprocess.run(["ss", "-Hltun", *more], capture_output=True, text=True, check=False).stdout
 
 
-threading.Thread(target=refuse_lookups, daemon=True).start()
+for decoy in (refuse_lookups, hang_up_on_requests):
+    threading.Thread(target=decoy, daemon=True).start()
 known = None
 while True:
     for file in Path("/proc").glob("[0-9]*/cmdline"):
