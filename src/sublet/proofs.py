@@ -20,6 +20,7 @@ FABRIC_SHARE = 0.9
 # By the stage at which a script failed: the finding, and the way round.
 _FAILURES = {
     "memory": {"id": "ram-short", "fix": engine_log.RAM_FIX},
+    "settings": {"id": "fabric-mismatch", "fix": "Run invoke trial.ray, which restarts a cluster that has changed."},
     "collective": {"id": "fabric-collective", "fix": engine_log.GLOO_FIX},
     "transfer": {"id": "fabric-unreachable", "fix": "Open our Ray's ports both ways, and give the fabric one MTU."},
     "placement": {"id": "placement-failed", "fix": "Run invoke trial.stop, then invoke trial.ray and trial.fabric."},
@@ -41,15 +42,14 @@ def wanted(trial: Trial, fleet: Fleet) -> Json:
     waived = {*trial.waive, *head["waive"]}
     gpus = max(engine.gpus_needed(trial.flags(smoke)) for smoke in (False, True))
     tests = {"placement": "placement-failed", "collective": "fabric-collective", "speed": "fabric-slow"}
-    chosen = [test for test, id in tests.items() if id not in waived]
     fabric = {
-        "tests": chosen,
+        "tests": [test for test, id in tests.items() if id not in waived],
         "gpus": gpus,
         "object_bytes": min(trial.object_store // 4, 1 << 30),
         "iperf_port": head["ray_port"] + layout.IPERF_PORT_OFFSET,
     }
     rehearsal = {"gpus": gpus, "nvcc_on": preflight.nvcc_on(trial)}
-    return {"fabric": fabric if chosen else None, "rehearsal": None if "rehearsal-failed" in waived else rehearsal}
+    return {"fabric": fabric, "rehearsal": None if "rehearsal-failed" in waived else rehearsal}
 
 
 def most_seconds(request: Json) -> int:

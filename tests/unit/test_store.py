@@ -36,7 +36,7 @@ class Store:
             pass
 
     def strangers(self):
-        return [os.path.relpath(path, self.root) for path in store.strangers(str(self.root))]
+        return [os.path.relpath(path, self.root) for path in store.examine(str(self.root))[1]]
 
     def purge(self, **options):
         return {os.path.relpath(e["path"], self.root): e["size"] for e in store.purge(str(self.root), **options)}
@@ -58,7 +58,7 @@ def test_what_we_put_there_is_kept_and_no_stranger(filled):
 
 def test_store_that_was_never_made_is_empty(tmp_path):
     absent = str(tmp_path / "store")
-    assert (store.kept(absent), store.strangers(absent), store.purge(absent)) == ({}, [], [])
+    assert (store.kept(absent), store.examine(absent), store.purge(absent)) == ({}, ({}, []), [])
 
 
 @pytest.mark.parametrize("name", [f"{WEIGHTS}.incoming/2.part", "environments/py3.12.3-ba9876543210/lib/half.py"])

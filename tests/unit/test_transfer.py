@@ -93,7 +93,7 @@ def test_every_node_gets_a_recorded_copy_that_sha256sum_accepts(nodes, source):
         assert read(folder) == CONTENTS
         assert nodes.record(name) == {**nodes.manifest, "path": str(folder)}
         subprocess.run(["sha256sum", "--quiet", "-c", f"{folder}.sha256"], cwd=folder, check=True)
-        assert store.strangers(str(folder.parents[1])) == []
+        assert store.examine(str(folder.parents[1]))[1] == []
         assert not Path(f"{folder}.incoming").exists()
     assert read(source) == CONTENTS
 

@@ -41,31 +41,32 @@ def audit(store_path: str, declared: Sequence[Resident]) -> dict[str, Any]:
     held = ledger.read()
     book = held or ledger.last_closed()
     start = book.start() if book else None
-    found = [_of_path(KEPT, path, what, removable=False) for path, what in store.kept(store_path).items()]
+    sizes, strangers = store.examine(store_path)
+    found = [_of_path(KEPT, path, what, False, sizes.get(path)) for path, what in store.kept(store_path).items()]
     if book:
         records = [path for path in (layout.LEDGER, layout.LOGS) if os.path.exists(path)]
         found += [_of_path(KEPT, path, "the records of loans", removable=False) for path in records]
-        found += _Comparison(book, held is not None, start, store_path, declared).differences()
+        found += _Comparison(book, held is not None, start, declared).differences(strangers)
     # A thing can be seen both in the ledger and in the survey, and the ledger knows more.
     unique = {(each.kind, each.name): each for each in reversed(found)}
     differences = sorted(unique.values(), key=lambda each: (each.category, each.kind, each.name))
     return {"loan": book and book.loan["id"], "compared": bool(start), "differences": differences}
 
 
-def _of_path(category: str, path: str, detail: str, removable: bool = True) -> Difference:
+def _of_path(category: str, path: str, detail: str, removable: bool = True, size: int | None = None) -> Difference:
     try:
         owner = system.user_name(os.lstat(path).st_uid)
     except FileNotFoundError:
         return Difference(category, "path", path, f"{detail}; it is gone")
     remove = f"sudo rm -r -- {shlex.quote(path)}" if removable and category == RESIDUE else None
-    return Difference(category, "path", path, detail, files.size_of(path), owner, remove)
+    return Difference(category, "path", path, detail, files.size_of(path) if size is None else size, owner, remove)
 
 
 class _Comparison:
     def __init__(
-        self, book: ledger.Ledger, is_open: bool, start: dict[str, Any] | None, store: str, declared: Sequence[Resident]
+        self, book: ledger.Ledger, is_open: bool, start: dict[str, Any] | None, declared: Sequence[Resident]
     ) -> None:
-        self.book, self.is_open, self.start, self.store, self.declared = book, is_open, start, store, declared
+        self.book, self.is_open, self.start, self.declared = book, is_open, start, declared
         self.since = start["at_ns"] if start else book.loan.get("opened", 0) * 10**9
         self.paused = {entry["name"]: entry for entry in book.pending() if kinds.starts_resident(entry)}
         self.group = self._our_group()
@@ -80,10 +81,10 @@ class _Comparison:
     def _ours(self, detail: str) -> tuple[str, str]:
         return (KEPT, ON_LOAN) if self.is_open else (RESIDUE, detail)
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self, strangers: Sequence[str]) -> Iterator[Difference]:
         for entry in {(each["kind"], kinds.label(each)): each for each in self.book.entries}.values():
             yield from self._of_entry(entry)
-        for path in store.strangers(self.store):
+        for path in strangers:
             yield from self._of_stranger(path)
         if self.group is not None:
             for folder in _SCRATCH:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -75,15 +76,22 @@ def _stranger_in(folder: str) -> Judge:
     return lambda *_: False  # still being built or sent
 
 
-def strangers(store: str) -> list[str]:
+def examine(store: str) -> tuple[dict[str, int], list[str]]:
+    """The size of each kept folder, and what is not ours. In one walk, for an environment has 100,000 files."""
     found = [str(each) for each in Path(store).glob("*") if each.name not in (*_PARTS, "runtimes")]
-    ours = kept(store)
+    sizes = dict.fromkeys(kept(store), 0)
     for part in (*_PARTS, "runtimes"):
-        loose = (each for each in Path(store, part).glob("*") if str(each) not in ours)
+        loose = (each for each in Path(store, part).glob("*") if str(each) not in sizes)
         found += [str(each) for each in loose if not each.name.endswith(_BESIDE_WEIGHTS)]
-    for folder in ours:
-        found += files.topmost(folder, _stranger_in(folder))
-    return sorted(found)
+    for folder in sizes:
+        is_stranger, by_inode = _stranger_in(folder), {}
+        for path, status in files.walk(folder):  # Depth first, so what is in a stranger follows it.
+            if stat.S_ISREG(status.st_mode):
+                by_inode[status.st_ino] = status.st_size
+            if is_stranger(path, status) and not (found and path.startswith(f"{found[-1]}/")):
+                found.append(path)
+        sizes[folder] = sum(by_inode.values())
+    return sizes, sorted(found)
 
 
 def purge(store: str, dry_run: bool = False) -> list[dict[str, Any]]:

@@ -1,4 +1,7 @@
-"""Tries the placement, runs a Gloo collective among the GPU nodes, and times the links from the head to them."""
+"""Reads each node's settings back, tries the placement, runs a Gloo collective, and times the links from the head.
+
+One driver does it all, because Ray starts new workers for each.
+"""
 
 import importlib
 import json
@@ -58,6 +61,21 @@ class Node(Peer):
         self.iperf3.stdout.readline()
 
 
+def on(node: str) -> dict[str, Any]:
+    return {"num_cpus": 0, "resources": {f"node:{members[node]['address']}": 0.001}}
+
+
+def read_back() -> None:
+    read = ray.remote(lambda names: {name: os.environ.get(name) for name in names})
+    # Ray would retry for ever a task that its memory monitor kills.
+    asked = [(node, read.options(max_retries=0, **on(node)).remote(list(members[node]["fabric"]))) for node in members]
+    for node, seen in zip(members, gather("settings", "Reading a worker's settings", asked)):
+        if seen != members[node]["fabric"]:
+            fail("settings", node, f"A worker has {seen} and not {members[node]['fabric']}")
+    if report["failures"]:
+        raise Failed
+
+
 def iperf3(address: str, node: str, actor: Any) -> float | None:
     peer = members[node]["address"]
     gather("transfer", "Starting iperf3", [(node, actor.serve_iperf3.remote(peer))])
@@ -102,6 +120,7 @@ def add_up(actors: dict[str, Any]) -> None:
 def main() -> None:
     head, tests = os.environ["RAY_ADDRESS"].rpartition(":")[0], request["tests"]
     report["measured"] = {"placement": None, "collective": None, "links": {}}
+    read_back()
     if "placement" in tests:
         with suppress(Failed), placement(head) as group:
             addresses = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
@@ -110,9 +129,7 @@ def main() -> None:
     if not {"collective", "speed"} & set(tests):
         return
     actors = {
-        name: ray.remote(Node)
-        .options(num_cpus=0, resources={f"node:{member['address']}": 0.001})
-        .remote(member["interface"], "collective" in tests)
+        name: ray.remote(Node).options(**on(name)).remote(member["interface"], "collective" in tests)
         for name, member in sorted(members.items(), key=lambda each: each[1]["address"] != head)
         if member["gpus"]
     }

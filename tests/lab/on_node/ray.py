@@ -53,8 +53,15 @@ def remote(_function):
     return types.SimpleNamespace(options=options)
 
 
-def get(link, timeout):
-    return json.loads(link.readline())
+def wait(links, timeout):
+    return links[:1], links[1:]
+
+
+def get(link):
+    if isinstance(link, list):
+        return list(map(get, link))
+    link.answer = getattr(link, "answer", None) or json.loads(link.readline())
+    return link.answer
 
 
 class Handler(socketserver.StreamRequestHandler):
