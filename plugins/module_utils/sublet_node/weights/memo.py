@@ -14,7 +14,7 @@ from .. import files, hashing
 from .meter import Meter
 
 # More than the cores of a small machine, so that hashing goes on while others wait for the disk.
-STREAMS = min(8, 2 * (os.cpu_count() or 1))
+STREAMS = 8
 SAVE_EVERY = 1.0
 
 
