@@ -12,8 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BLOCK = 4 << 20
-STREAMS = 4
+STREAMS = 8
 PORT = 26390
+
+
+def _block() -> mmap.mmap:
+    """As the transfer's own, so that the limits are measured no worse than it is."""
+    block = mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE)
+    block.madvise(mmap.MADV_HUGEPAGE)
+    return block
 
 
 def make(folder: str, count: str, size: str) -> None:
@@ -44,7 +51,7 @@ def _rate(threads: int, size: str, work: Callable[[int, int], None]) -> None:
 
 
 def disk(folder: str, size: str) -> None:
-    block = mmap.mmap(-1, BLOCK)
+    block = _block()
     block.write(os.urandom(BLOCK))
 
     def work(number: int, blocks: int) -> None:
@@ -61,7 +68,7 @@ def through(source: str, folder: str) -> None:
     """Reads and writes at once, with no network and no hash."""
 
     def work(path: Path) -> int:
-        block, count = mmap.mmap(-1, BLOCK), 0
+        block, count = _block(), 0
         given = os.open(path, os.O_RDONLY | os.O_DIRECT)
         made = os.open(f"{folder}/{path.name}", os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
         while os.readv(given, [block]) == BLOCK:

@@ -33,8 +33,9 @@ def read(folder):
 
 
 def free_port():
+    """On every address, for earlier tests' connections linger on the nodes' own."""
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.bind(("", 0))
         return probe.getsockname()[1]
 
 

@@ -14,9 +14,17 @@ from typing import Any
 from .. import hashing
 
 # Direct I/O needs aligned memory, offsets and lengths.
-BLOCK = 4 << 20
+BLOCK, SECTOR = 4 << 20, 4096
 FLUSH_EVERY = 64 << 20
 _DIRECT = getattr(os, "O_DIRECT", 0)
+
+
+def _new_block() -> memoryview:
+    """Of huge pages where there are any: small ones are slow to fault in, and to pin for each write."""
+    block = mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):
+        block.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(block)
 
 
 class Part:
@@ -24,7 +32,7 @@ class Part:
         self.size, self.advance = size, advance
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         self.digest, self.hashed = hashlib.sha256(), 0
-        self._block = memoryview(mmap.mmap(-1, min(BLOCK, size) or 1))
+        self._block = _new_block()
         self._held = self._cached = 0  # in the block and not yet written; in the page cache
         self._direct, self._may_be_direct = False, bool(_DIRECT)
 
@@ -81,10 +89,11 @@ class Part:
         self._cached = 0
 
     def _write(self, count: int) -> None:
-        written = 0
+        """A file's last block is padded, so that it too can be direct. `finish` cuts that off."""
+        written, count = 0, min(count + -count % SECTOR, BLOCK)
         while written < count:
             try:
-                self._set_direct(self._may_be_direct and count - written == BLOCK)
+                self._set_direct(self._may_be_direct)
                 written += os.pwrite(self.descriptor, self._block[written:count], self.hashed + written)
             except OSError as error:
                 if error.errno != errno.EINVAL or not self._may_be_direct:
