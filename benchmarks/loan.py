@@ -113,6 +113,8 @@ def main() -> None:
     quick |= in_turn(5, status=["invoke", "trial.status"], round_trip=ROUND_TRIP)
     row("invoke --list", quick["listing"], "import invoke", quick["importing"], "under 3")
     row("trial.status, idle", quick["status"], "ansible -m ping", quick["round_trip"], "about 1")
+    # A lab's first server reads and compiles what later ones find cached.
+    in_turn(1, up=["invoke", "trial.bringup"], down=["invoke", "trial.teardown"])
     with tempfile.TemporaryDirectory() as kit:
         rounds = [(ours(Path(kit)), bare(Path(kit))) for _ in range(runs)]
     we, script = (
