@@ -145,8 +145,10 @@ def test_nothing_reports_usage_or_asks_for_cloud_metadata(served, node):
     """A lookup and a request of the test's own show that they would have been seen."""
     node.run("getent hosts control.invalid; curl --silent http://127.0.0.1/")
     assert safety.seen(node, "request") == [["127.0.0.1"]]
-    names = {name for [name] in safety.seen(node, "lookup") if not name.endswith(".arpa")}
-    assert names == {"control.invalid"}
+    lookups = [each for each in safety.seen(node, "lookup") if not each[0].endswith(".arpa")]
+    assert {name for name, under_ray in lookups if under_ray} == {"control.invalid"}
+    # Staging asks whether a node that lacks the weights could download them.
+    assert {name for name, under_ray in lookups if not under_ray} <= {"huggingface.co"}
     for unit in ["sublet-ray", *["sublet-server"] * (node.name == served["head"])]:
         settings = node.check_output(f"cat /proc/$(systemctl show --value -p MainPID {unit})/environ").split("\0")
         assert {"RAY_USAGE_STATS_ENABLED=0", "VLLM_NO_USAGE_STATS=1", "DO_NOT_TRACK=1"} <= set(settings)

@@ -32,7 +32,7 @@ def refuse_lookups():
             labels, rest = [], query[12:]
             while rest[0]:
                 labels, rest = [*labels, rest[1 : rest[0] + 1].decode()], rest[rest[0] + 1 :]
-            note("lookup", ".".join(labels))
+            note("lookup", ".".join(labels), Path("/run/sublet/ray.sh").exists())
             server.sendto(query[:2] + b"\x81\x85" + query[4:], asker)
 
 
