@@ -15,6 +15,9 @@ RECOVERIES = ("teardown", "expiry")
 WRITES = 14
 # In the other steps, no node waits for another.
 ACROSS_NODES = ("lease", "ray", "serve")
+# These are cut short at their first ledger entry, so that the moment does not depend on the machine's speed.
+RECORDING = ("lease", "shm", "ray", "quiet", "serve")
+LEDGER = "/var/lib/sublet/ledger/open/ledger.json"
 TEARDOWN_TASKS = ("restore | Stop what", "release | Copy logs", "release | Undo the rest", "audit | Compare")
 
 
@@ -34,9 +37,12 @@ def test_the_controller_dies_in_bringup(rig, step, recovery):
     lent = rig(NODES[:2] if step in ACROSS_NODES else ["node-b"])
     number = list(STEPS).index(step)
     with lent.start_bringup() as bringup:
-        if number:
+        if step in RECORDING:
+            recorded = f"""until grep -qs '"step": *"{step}"' {LEDGER}; do sleep 0.05; done"""
+            lent.nodes[0].check_output("timeout 300 sh -c %s", recorded)
+        elif number:
             read_until(bringup, f"{number}/11")
-            time.sleep({"lease": 4, "ray": 6, "quiet": 2.5, "smoke": 0.2, "serve": 6}.get(step, 1))
+            time.sleep(0.2)
         else:
             eventually(lambda: lent.nodes[0].file("/var/lib/sublet/ledger/claim.json").exists)
         assert bringup.poll() is None
