@@ -1,11 +1,12 @@
 """Sharing the nodes with their owners, and with other operators."""
 
 import json
+import re
 import time
 
 from cli import ids, run, start
 from lab_nodes import NODES, RUNNER, ledger, running_residents
-from pytest import mark
+from pytest import approx, mark
 from rig import ZOO, at, eventually, put
 
 pytestmark = mark.lab
@@ -203,3 +204,13 @@ def test_purge_removes_environments_and_caches_and_keeps_weights(rig, node_a, no
         lent.assert_as_found()
     finally:
         lent.invoke("trial.runtime", "--trial", lent.trial)
+
+
+def test_the_lease_reaches_the_node_when_step_2_changes_something_and_step_3_nothing(rig, node_b):
+    """Step 3 then reads the trial afresh, without its lease, and step 4 must not make do with that."""
+    lent = rig(["node-b"])
+    lent.invoke("trial.prepare", "--trial", lent.write_trial(seed=1))
+    said = lent.invoke("trial.bringup", "--yes", "--trial", lent.write_trial(seed=2), "--lease", "3h").stderr
+    assert re.findall(r"[23]/11 \w+ +(\w+)", said) == ["changed", "ok"]
+    assert ledger(node_b)["loan"]["lease"] == 3 * 3600
+    assert ledger(node_b)["loan"]["deadline"] == approx(time.time() + 3 * 3600, abs=600)
