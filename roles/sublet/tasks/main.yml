@@ -5,7 +5,7 @@
   ansible.builtin.meta: end_role
   when: >-
     from_the_start | default(false) and lookup('ansible.builtin.env', 'SUBLET_NOTHING_CHANGED') == '1'
-    and not sublet_trial.lease_is_clock_time
+    and not sublet_trial.lease_is_clock_time and sublet_trial.problems | length == 0
     and (sublet_trial.preflight.borrowing or not __sublet_borrowing | default(true))
 
 - name: Inspect the node
