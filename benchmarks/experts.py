@@ -19,10 +19,9 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
-from sublet.experts import MIB, locality, model, replay, shards, tracer
+from sublet.experts import MIB, locality, model, replay, shards, sources, tracer
 from sublet.experts.routing import Request, Routing
 from sublet.experts.store import Store
 
@@ -144,7 +143,7 @@ def main() -> None:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {', '.join(unknown)}")
     transformers.logging.disable_progress_bar()
-    folder = Path(options.model if os.path.isdir(options.model) else snapshot_download(options.model))
+    folder = Path(options.model if os.path.isdir(options.model) else sources.download(options.model))
     print(f"{options.model}; torch {torch.__version__} with {torch.get_num_threads()} threads")
     for name in options.parts or parts:
         parts[name](folder, options)

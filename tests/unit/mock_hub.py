@@ -24,16 +24,18 @@ class Handler(BaseHTTPRequestHandler):
         hub.asked.append((self.path.rpartition("/")[2], span, self.headers.get("Authorization")))
         if hub.token and self.headers.get("Authorization") != f"Bearer {hub.token}":
             return self.answer(401)
+        if "/tree/" in self.path and COMMIT not in self.path:
+            return self.answer(404)
         if "/tree/" in self.path:
             return self.answer(200, json.dumps([described(*each) for each in hub.files.items()]).encode())
         if self.path.startswith("/api/"):
-            return self.answer(200, json.dumps({"id": "org/tiny", "sha": COMMIT}).encode())
+            return self.answer(200, json.dumps({"id": "org/tiny", "sha": hub.names}).encode())
         if hub.storage:
             return self.answer(302, Location=hub.storage.url + self.path)
         fault = hub.faults.pop(0) if hub.faults and span != "bytes=0-0" else None
         if isinstance(fault, tuple):
             return self.answer(fault[0], **fault[1])
-        body = hub.files[self.path.partition(f"{COMMIT}/")[2]]
+        body = hub.files[re.sub(f".*/({COMMIT}|main)/", "", self.path)]
         if hub.ranges and (asked := re.fullmatch(r"bytes=(\d+)-(\d*)", span)):
             first, last = int(asked[1]), min(int(asked[2] or len(body)), len(body) - 1)
             return self.answer(
@@ -60,10 +62,14 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(files, address=("127.0.0.1", 0)):
-    """Each of `faults` meets one download: a status with its headers, or the bytes after which it breaks."""
+    """Each of `faults` meets one download: a status with its headers, or the bytes after which it breaks.
+
+    `names` is the commit that its API gives for a branch.
+    """
     with ThreadingHTTPServer(address, Handler) as hub:
         hub.files, hub.ranges, hub.token, hub.storage, hub.faults = files, True, None, None, []
         hub.sent, hub.asked, hub.url = 0, [], f"http://{address[0]}:{hub.server_port}"
+        hub.names = COMMIT
         hub.base = f"{hub.url}/org/tiny/resolve/{COMMIT}"
         threading.Thread(target=hub.serve_forever, args=(0.005,)).start()
         try:

@@ -12,6 +12,9 @@ from transfers import manifest_of, read
 
 from sublet import checkpoint
 from sublet.checkpoint import hub
+from sublet.experts import sources
+from sublet.plan import headers
+from sublet.trial import Model
 
 
 @pytest.fixture
@@ -43,6 +46,17 @@ def test_the_files_are_listed_and_checked_without_their_weights(server):
     assert server.sent < 1 << 13
     ranges = [each for each in server.asked if each[0].endswith(".safetensors")]
     assert len(ranges) == len(set(ranges))
+
+
+@pytest.mark.parametrize("named", [COMMIT, "d" * 40], ids=["the publisher's", "its own"])
+def test_the_publishers_commit_is_used_whichever_a_mirror_names(server, tmp_path, monkeypatch, named):
+    monkeypatch.setenv("SUBLET_CACHE", str(tmp_path))
+    server.names, server.files["config.json"] = named, b'{"model_type": "granitemoe"}'
+    commit, listed, damage = listing()
+    assert (commit, {each["name"] for each in listed}, damage) == (COMMIT, set(server.files), [])
+    assert headers.read(Model(source="org/tiny"))["config"] == {"model_type": "granitemoe"}
+    folder = sources.download("org/tiny")
+    assert (folder.name, {each.name: each.read_bytes() for each in folder.iterdir()}) == (COMMIT, server.files)
 
 
 @pytest.mark.parametrize("ranges", [True, False])

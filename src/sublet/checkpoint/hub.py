@@ -5,11 +5,14 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from sublet_node import hashing, structure
 from sublet_node.findings import refusal
 from sublet_node.weights import manifests
+
+if TYPE_CHECKING:
+    from huggingface_hub import RepoFile
 
 # Left on the hub when the same weights are there as safetensors.
 OTHER_FORMATS = "*.bin *.pt *.pth *.gguf *.h5 *.msgpack *.ot *.onnx* onnx/* original/*".split()  # noqa: SIM905
@@ -19,16 +22,32 @@ BLOCK = 1 << 20
 BACKOFF: dict[str, Any] = {"max_retries": 8, "max_wait_time": 60}
 
 
+def tree(source: str, revision: str) -> tuple[str, list["RepoFile"]]:
+    """The commit that a revision names, and its files."""
+    from huggingface_hub import HfApi, RepoFile, get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError
+
+    def at(commit: str | None) -> tuple[str, list[RepoFile]]:
+        entries = HfApi().list_repo_tree(source, revision=str(commit), recursive=True)
+        return str(commit), [each for each in entries if isinstance(each, RepoFile)]
+
+    with _errors(source):
+        named = HfApi().model_info(source, revision=revision).sha
+        try:
+            return at(named)
+        except HfHubHTTPError as error:
+            if error.response.status_code != 404:
+                raise
+        # A mirror may name a commit of its own, which it cannot list. Its answer for a file has the publisher's.
+        return at(get_hf_file_metadata(hf_hub_url(source, "config.json", revision=revision)).commit_hash)
+
+
 def listing(
     source: str, revision: str, is_wanted: Callable[[str], bool]
 ) -> tuple[str, list[dict[str, Any]], list[structure.Damage]]:
     """The commit, its files with their hashes, and what is wrong with them. Downloads no weights."""
-    from huggingface_hub import HfApi, RepoFile
-
-    with _errors(source):
-        commit = str(HfApi().model_info(source, revision=revision).sha)
-        tree = HfApi().list_repo_tree(source, revision=commit, recursive=True)
-        published = [e for e in tree if isinstance(e, RepoFile) and not e.path.startswith(".") and is_wanted(e.path)]
+    commit, everything = tree(source, revision)
+    published = [each for each in everything if not each.path.startswith(".") and is_wanted(each.path)]
     if any(each.path.endswith(".safetensors") for each in published):
         published = [e for e in published if not any(fnmatch.fnmatch(e.path, other) for other in OTHER_FORMATS)]
     manifests.confine([each.path for each in published])

@@ -4,6 +4,8 @@ import importlib.util
 import json
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from sublet.session import Session, checked_trial
 from sublet.trial import HUB_ID
 from sublet_node.findings import refusal
 
+FILES = ["*.safetensors", "*.json", "*.jinja", "*.model", "*.txt"]
+
 
 def here(model: str, job: Job) -> dict[str, Any]:
     if lacking := [name for name in ("torch", "transformers") if not importlib.util.find_spec(name)]:
@@ -21,7 +25,7 @@ def here(model: str, job: Job) -> dict[str, Any]:
         raise refusal("extra-missing", f"Tracing on this machine needs {' and '.join(lacking)}", fix)
     folder = Path(os.path.abspath(os.path.expanduser(model)))
     if not os.path.isdir(folder):
-        folder = _download(model)
+        folder = download(model)
     shards.check_config(model, folder / "config.json")  # before torch's slow import
     with console.progress(lambda: "trace") as listener:
         from sublet.experts import tracer
@@ -29,22 +33,27 @@ def here(model: str, job: Job) -> dict[str, Any]:
         return tracer.record(folder, model, job, listener.doing)
 
 
-def _download(model: str) -> Path:
+def download(model: str) -> Path:
+    """Into the hub's usual cache, which also answers offline."""
     if not HUB_ID.fullmatch(model):
         raise refusal("bad-argument", f"There is no folder {model!r}", "Give --model a folder or a hub id.")
-    shards.check_config(model, _fetch(model, ["config.json"]) / "config.json")  # before any weights
-    return _fetch(model, ["*.safetensors", "*.json", "*.jinja", "*.model", "*.txt"])
-
-
-def _fetch(model: str, names: list[str]) -> Path:
-    """Into the hub's usual cache, which also answers offline."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if not sys.stderr.isatty():
         disable_progress_bars()
+    with _hub_errors(model):
+        config = Path(hf_hub_download(model, "config.json"))
+    shards.check_config(model, config)  # before any weights
+    with _hub_errors(model):
+        # The config's own commit: a mirror may name another for the branch, which it cannot list.
+        return Path(snapshot_download(model, revision=config.parent.name, allow_patterns=FILES, ignore_patterns="*/*"))
+
+
+@contextmanager
+def _hub_errors(model: str) -> Iterator[None]:
     try:
-        return Path(snapshot_download(model, allow_patterns=names, ignore_patterns="*/*"))
+        yield
     except Exception as error:  # The hub's client raises its own errors, and those of its HTTP library.
         message = f"The hub did not give {model}: {' '.join(str(error).split())[:400]}"
         raise refusal("checkpoint-source", message, "Check --model. For a gated model, run hf auth login.") from error

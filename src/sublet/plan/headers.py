@@ -34,18 +34,13 @@ def read(model: Model) -> dict[str, Any]:
     wanted = partial(checkpoint.is_wanted, model)
     if model.is_folder:
         return tensors.of_folder(model.folder, wanted)
-    from huggingface_hub import HfApi, RepoFile
-
-    with hub._errors(model.source):
-        commit = str(HfApi().model_info(model.source, revision=model.revision).sha)
+    commit, published = hub.tree(model.source, model.revision)
     # A plan is made many times over, and a large checkpoint's headers take a hundred requests.
     memo = str(paths.cache("headers") / f"{files.fingerprint([tensors.FORMAT, checkpoint.key(model), commit])}.json")
     with suppress(ValueError):
         if known := files.read_json(memo):
             return dict(known)
-    with hub._errors(model.source):
-        tree = HfApi().list_repo_tree(model.source, revision=commit)
-        sizes = {each.path: each.size for each in tree if isinstance(each, RepoFile) and wanted(each.path)}
+    sizes = {each.path: each.size for each in published if "/" not in each.path and wanted(each.path)}
 
     def opener(name: str) -> IO[bytes]:
         return io.BufferedReader(hub._Ranges(model.source, commit, name, sizes[name]), hub.RANGE_BYTES)
