@@ -6,7 +6,6 @@ from typing import Any
 
 from sublet import console, context, lease, paths, renewal, runner, teardown
 from sublet import trial as trials
-from sublet.fleet import Fleet
 from sublet.session import Session
 from sublet.steps import PREPARE, STEPS
 from sublet_node.findings import Finding, Refusal
@@ -39,7 +38,7 @@ def bring_up(session: Session, wanted: Bringup) -> dict[str, Any]:
         return {**served(run), **run.outcome()}
 
     pause = renewal.pause_between(fleet, fleet.loan.get("lease") if fleet.loan else lease.seconds_left(term))
-    session.ask_consent(Fleet({node.name: node for node in fleet if node.takes_part(trial)}), list(STEPS), wanted.yes)
+    session.ask_consent(fleet, trial, list(STEPS), wanted.yes)
     bringup = renewal.claim(fleet, path.stem, fuse=not wanted.keep)
     try:
         with renewal.renewing(session.inventory, loan, bringup, pause):

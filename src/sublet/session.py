@@ -11,6 +11,7 @@ from sublet_node.findings import Refusal, refusal
 
 if TYPE_CHECKING:  # Status and teardown need no pydantic, which is slow to import.
     from sublet.fleet import Fleet
+    from sublet.trial import Trial
 
 CARRIES_ON = (
     "A copy that has begun carries on without this command. A rerun resumes it; invoke checkpoint.stop ends it."
@@ -72,13 +73,13 @@ class Session:
                 console.advise(CARRIES_ON)
         return run.checked()
 
-    def ask_consent(self, fleet: "Fleet", steps: Sequence[str], yes: bool) -> None:
+    def ask_consent(self, fleet: "Fleet", trial: "Trial", steps: Sequence[str], yes: bool) -> None:
         """Outside the lab, nobody's service is stopped without being shown first."""
         if self.on_lab:
             return
         stopping: dict[str, list[str]] = {}
         for node in fleet:
-            for resident in node.host["residents"]:
+            for resident in node.host["residents"] if node.takes_part(trial) else []:
                 if "quiet" in steps or ("ray" in steps and resident["ray"]):
                     stopping.setdefault(node.name, []).append(resident["name"])
         if not stopping:

@@ -1,16 +1,23 @@
 """Outside the lab, nobody's service is stopped without a yes."""
 
 import io
+import re
 
 import pytest
 from cli import ROOT
+from invoke import Context
 from stand_ins import refused
 
+from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.session import Session
+from sublet.tasks.program import namespace
 
 RESIDENTS = [{"name": "stt", "ray": None}, {"name": "their-ray", "ray": True}]
-FLEET = Fleet({"a": Node("a", {"residents": RESIDENTS})})
+FLEET = Fleet(
+    {name: Node(name, {"residents": RESIDENTS, "is_head": name == "a", "default_trial": None}) for name in "ab"}
+)
+TRIAL = trials.load(trials.find("lab"))
 
 
 class Terminal(io.StringIO):
@@ -26,8 +33,8 @@ def session():
 def test_with_no_terminal_it_takes_the_flag(session, monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
     with refused("bad-argument", "--yes"):
-        session.ask_consent(FLEET, ["quiet"], yes=False)
-    session.ask_consent(FLEET, ["quiet"], yes=True)
+        session.ask_consent(FLEET, TRIAL, ["quiet"], yes=False)
+    session.ask_consent(FLEET, TRIAL, ["quiet"], yes=True)
     assert capsys.readouterr().err.count("a: stt, their-ray") == 2
 
 
@@ -35,10 +42,19 @@ def test_with_no_terminal_it_takes_the_flag(session, monkeypatch, capsys):
 def test_anything_but_yes_is_no(session, monkeypatch, answer):
     monkeypatch.setattr("sys.stdin", Terminal(answer))
     with pytest.raises(SystemExit, match="1"):
-        session.ask_consent(FLEET, ["quiet"], yes=False)
+        session.ask_consent(FLEET, TRIAL, ["quiet"], yes=False)
 
 
 def test_the_ray_step_asks_only_about_an_owners_ray(session, monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", Terminal("Y\n"))
-    session.ask_consent(FLEET, ["ray"], yes=False)
+    session.ask_consent(FLEET, TRIAL, ["ray"], yes=False)
     assert "a: their-ray\n" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("trial", "listed"), [("lab", ["a", "b"]), ("qwen3.5-397b-kt", ["a"])])
+def test_a_step_asks_only_about_the_nodes_that_its_engine_uses(monkeypatch, capsys, trial, listed):
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    monkeypatch.setattr(Session, "inspect", lambda _: FLEET)
+    with pytest.raises(SystemExit):
+        namespace["trial.quiet"](Context(), inventory=str(ROOT / "inventory/example"), trial=trial)
+    assert re.findall(r"(\w): stt, their-ray", capsys.readouterr().err) == listed

@@ -34,13 +34,15 @@ def _run_steps(
     lease: Text = None,
     deep: bool = False,
 ) -> None:
-    from sublet import loan
-    from sublet.session import Session, checked_trial, fleet_of
+    from sublet import context, loan
+    from sublet import trial as trials
+    from sublet.session import Session, checked_trial
 
     path, session = checked_trial(trial, lease), Session(inventory)
     session.start_lab()
     if {"ray", "quiet"} & set(names) and not (check or session.on_lab):
-        session.ask_consent(fleet_of(session.play("inventory").checked()), names, yes)
+        fleet = session.inspect()
+        session.ask_consent(fleet, trials.load(context.choose_trial(path, fleet)), names, yes)
     run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
     copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in run.of("sublet_await").items()}
     served = loan.served(run) if "serve" in names else {}
