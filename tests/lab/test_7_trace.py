@@ -38,7 +38,7 @@ def test_a_node_traces_its_staged_checkpoint_and_is_left_as_found(rig, node_a, t
         lent.invoke("experts.trace", *flags, "--max-tokens", 8)
         with start("invoke", "experts.trace", "--inventory", lent.inventory, *flags, "--max-tokens", 10**8) as endless:
             try:
-                eventually(tracers)
+                eventually(lambda: any(node_a.run(f"ls /dev/shm/__KMP_*_{pid}_*").succeeded for pid in tracers()))
             finally:
                 endless.send_signal(signal.SIGINT)
             assert "Interrupted" in endless.communicate()[0]

@@ -11,7 +11,7 @@ import re
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,10 @@ TIMED_OUT = 124
 RUNNING = ("active", "activating", "reloading")
 
 
-def run(argv: Sequence[str], timeout: float = 60, **options: Any) -> subprocess.CompletedProcess[str]:
-    """Never raises: a missing program and a timeout are exit statuses, as in a shell."""
+def run(
+    argv: Sequence[str], timeout: float = 60, clear_up: Callable[[int], None] | None = None, **options: Any
+) -> subprocess.CompletedProcess[str]:
+    """Never raises: a missing program and a timeout are exit statuses, as in a shell. `clear_up` gets the pid."""
     options.setdefault("env", login_environment(None))
     try:
         process = subprocess.Popen(
@@ -47,6 +49,9 @@ def run(argv: Sequence[str], timeout: float = 60, **options: Any) -> subprocess.
             os.killpg(process.pid, signal.SIGKILL)
             process.communicate(timeout=2)
         return subprocess.CompletedProcess(argv, TIMED_OUT, "", f"no result within {timeout:g} s")
+    finally:
+        if clear_up:
+            clear_up(process.pid)
     return subprocess.CompletedProcess(argv, process.returncode, output, errors)
 
 
