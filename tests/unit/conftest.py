@@ -97,6 +97,7 @@ def afresh(sandbox, systemd):
 def clock(monkeypatch):
     fake = Clock()
     monkeypatch.setattr(time, "time", lambda: fake.now)
+    monkeypatch.setattr("sublet_node.clock.steady", lambda: fake.steady)
     return fake
 
 

@@ -115,9 +115,14 @@ class Clock:
     START = 1_800_000_000
 
     def __init__(self):
-        self.now = self.START
+        self.now, self.steady = self.START, 1000
 
     def advance(self, seconds):
+        self.now += seconds
+        self.steady += seconds
+
+    def step(self, seconds):
+        """Someone sets the time of day."""
         self.now += seconds
 
 

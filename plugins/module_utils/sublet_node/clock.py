@@ -1,0 +1,10 @@
+"""Time that nobody can set."""
+
+from __future__ import annotations
+
+import time
+
+
+def steady() -> float:
+    """Seconds since this boot, with any suspend counted. Every process on the node reads the same value."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
