@@ -15,6 +15,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # The tests run the last release from the history.
       - name: Make room for the lab
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - name: Run every check
