@@ -41,7 +41,7 @@ def known_answer(served: dict[str, Any], timeout: float = ANSWER_SECONDS) -> str
 
 def _is_listening(served: dict[str, Any]) -> bool:
     try:
-        client.fetch(f"{_url(served)}/health", timeout=5)
+        client.answers(f"{_url(served)}/health", timeout=5)
     except OSError:
         return False
     return True

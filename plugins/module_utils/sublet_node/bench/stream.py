@@ -34,10 +34,12 @@ def request(target: Target, prompt: str | list[int], output_tokens: int) -> dict
         "stream": True,
         "stream_options": {"include_usage": True},
     }
-    reply, error = _Reply(), None
+    url, reply, error = f"{target.url}/v1/completions", _Reply(), None
+    # Far more than any server needs: at the usual patience, 30 s and 4 KiB for each token.
+    in_all, most_bytes = target.patience * (1 + output_tokens / 20), (1 << 20) + (output_tokens << 12)
     at, started = time.time(), time.perf_counter()
     try:
-        with client.opened(f"{target.url}/v1/completions", body, target.key_file, target.patience) as response:
+        with client.opened(url, body, target.key_file, target.patience, in_all, most_bytes) as response:
             reply.read(response)
     except OSError as failure:
         error = str(failure)[:KEPT_CHARACTERS]
@@ -73,7 +75,7 @@ class _Reply:
                 return
             try:
                 self._take(json.loads(value), now)
-            except (AttributeError, LookupError, TypeError, ValueError) as error:
+            except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
                 raise OSError(f"the stream holds {value.strip()[:100]!r}") from error
         raise OSError("the stream broke off" if self.arrivals else "the server did not stream")
 
