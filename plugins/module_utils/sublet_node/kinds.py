@@ -11,7 +11,7 @@ import stat
 from collections.abc import Callable
 from typing import Any
 
-from . import checks, containers, files, system
+from . import belongings, checks, containers, files, system
 
 Entry = dict[str, Any]
 
@@ -74,7 +74,7 @@ def capture(entry: Entry, backups: str, number: int) -> Any:
 
 def undo(entry: Entry, backups: str) -> None:
     """Raises LeftAlone for a residue, and OSError for what is worth trying again."""
-    _UNDO[entry["kind"]](entry, backups)
+    (belongings.undo_of(entry) or _UNDO[entry["kind"]])(entry, backups)
 
 
 def _undo_path(entry: Entry, backups: str) -> None:
@@ -208,5 +208,6 @@ _UNDO: dict[str, Callable[[Entry, str], None]] = {
     "command": _undo_command,
     "container": _undo_container,
     "check": _undo_check,
+    belongings.KIND: belongings.clear_shared_memory,
     "watch": lambda *_: None,  # The timer heeds it for as long as it is open.
 }
