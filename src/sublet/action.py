@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ansible.plugins.action import ActionBase
 
+from sublet import proxies
 from sublet_node.findings import Finding, Refusal
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def plain(value: Any) -> Any:
 class ControllerAction(ActionBase):
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        proxies.never_ask()
         try:
             return {"changed": False, **self.act(task_vars, **self._task.args)}
         except Refusal as refusal:

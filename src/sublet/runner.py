@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sublet import inventory_files, passwords, paths
+from sublet import inventory_files, passwords, paths, proxies
 from sublet_node.findings import Finding, Refusal, refusal
 from sublet_node.logs import COLOUR
 
@@ -139,7 +139,8 @@ def _environment() -> dict[str, str]:
         "ANSIBLE_GATHERING": "explicit",
         "ANSIBLE_NOCOLOR": "1",
         "PYTHONWARNINGS": "ignore",
-        # On macOS, a forked worker that looks up the system's proxies crashes without this.
+        **proxies.as_variables(),
+        # On macOS, a forked worker that calls the system's frameworks crashes without this.
         "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         "SUBLET_RUNS": str(paths.runs()),
