@@ -61,9 +61,9 @@ def test_missing_module_is_fine_only_beside_its_successor(plan, tmp_path):
     assert plan()["state"] == "not needed"
 
 
-def test_hook_is_used_where_the_user_cannot_write(plan, tmp_path, program):
+def test_hook_is_used_where_the_user_cannot_write(plan, tmp_path, monkeypatch):
     install(tmp_path, NEEDED)
-    program("test", "exit 1")
+    monkeypatch.setattr("sublet_node.access.allows", lambda *_: False)
     assert (plan()["method"], plan()["entries"]) == ("hook", [])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from . import files, kinds, system
+from . import access, files, kinds, system
 from .findings import refusal
 
 Patch = dict[str, Any]
@@ -45,7 +45,7 @@ def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[s
         return {**result, "state": state}
 
     folder, name = os.path.split(path)
-    writable = system.run(["test", "-w", path, "-a", "-w", folder], **system.as_user(user)).returncode == 0
+    writable = access.allows(user, os.W_OK, path, folder)
     stem = f"{folder}/__pycache__/{name.removesuffix('.py')}.{cache_tag}"
     bytecode = [f"{stem}{level}.pyc" for level in ("", ".opt-1", ".opt-2")]
     # A link may lead to a copy that other environments share, or send root after another's bytecode.

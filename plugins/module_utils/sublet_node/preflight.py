@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from . import discovery, equipment, gpus, hardware, layout, neighbours, quiet, shm, system, trust
+from . import access, discovery, equipment, gpus, hardware, layout, neighbours, quiet, shm, system, trust
 from .findings import Finding
 from .owners import Owner
 
@@ -119,7 +119,7 @@ def _user(host: Settings) -> Iterator[Finding]:
     folder = host["store"]
     while not os.path.exists(folder):
         folder = os.path.dirname(folder)
-    if system.run(["test", "-x", folder], **system.as_user(host["user"])).returncode:
+    if not access.allows(host["user"], os.X_OK, folder):
         fix = "Set sublet_store to a folder whose parents every user may enter."
         yield Finding("serving-user", f"{host['user']} cannot enter {folder}", fix)
     if os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):

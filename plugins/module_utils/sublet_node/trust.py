@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import layout, system
+from . import access, layout, system
 from .findings import Finding
 
 # A member of any of these can become root with no password.
@@ -70,6 +70,6 @@ def _way_in(user: str, path: str) -> Path | None:
                 return place
             # An ACL shows in the group's bits. In a sticky folder, such as /tmp, nobody can replace another's entry.
             is_open = status.st_mode & 0o022 and (place == end or not status.st_mode & stat.S_ISVTX)
-            if is_open and system.run(["test", "-w", str(place)], **system.as_user(user)).returncode == 0:
+            if is_open and access.allows(user, os.W_OK, str(place)) is not False:
                 return place
     return None
