@@ -1,5 +1,7 @@
 """Long-lived connections through paramiko, made as Ansible's ssh would make them."""
 
+import getpass
+import hashlib
 import logging
 import os
 import re
@@ -17,6 +19,7 @@ from typing import Any
 import paramiko
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
+from sublet.ssh_login import Login
 from sublet_node.findings import refusal
 
 Settings = dict[str, list[str]]
@@ -47,10 +50,23 @@ def proxy_command(settings: Settings, options: Sequence[str], destination: str) 
 
 
 def _filled(text: str, settings: Settings, destination: str) -> str:
-    """With the commoner of ssh_config's tokens replaced."""
+    """With ssh_config's tokens replaced."""
     tokens = {"h": settings["hostname"][0], "p": settings["port"][0], "r": settings["user"][0], "n": destination}
-    tokens |= {"d": os.path.expanduser("~"), "%": "%"}
+    tokens |= {"d": os.path.expanduser("~"), "u": getpass.getuser(), "i": str(os.getuid()), "%": "%"}
+    tokens |= {"l": socket.gethostname(), "L": socket.gethostname().partition(".")[0]}
+    tokens |= {"k": (settings["hostkeyalias"] or [destination])[0], "j": "".join(settings["proxyjump"])}
+    tokens["C"] = hashlib.sha1("".join(tokens[each] for each in "lhprj").encode()).hexdigest()
     return re.sub("%(.)", lambda found: tokens.get(found[1], found[0]), text)
+
+
+def _login(settings: Settings, destination: str) -> Login:
+    def paths(name: str) -> list[str]:
+        return [os.path.expanduser(os.path.expandvars(_filled(each, settings, destination))) for each in settings[name]]
+
+    [agent] = paths("identityagent") or ["SSH_AUTH_SOCK"]
+    agent = {"none": "", "SSH_AUTH_SOCK": os.environ.get("SSH_AUTH_SOCK", "")}.get(agent, agent)
+    only_named = settings["identitiesonly"] == ["yes"]
+    return Login(settings["user"][0], agent, paths("identityfile"), paths("certificatefile"), only_named)
 
 
 def _listed(settings: Settings, name: str) -> Iterator[tuple[str, paramiko.PKey]]:
@@ -93,8 +109,7 @@ def connect(node: str, options: Sequence[str], destination: str) -> Iterator[par
     with ExitStack() as stack:
         client = stack.enter_context(paramiko.SSHClient())
         client.set_missing_host_key_policy(known := _KnownKeys(settings))
-        named = (os.path.expanduser(_filled(each, settings, destination)) for each in settings["identityfile"])
-        login: dict[str, Any] = {"username": settings["user"][0], "key_filename": list(filter(os.path.isfile, named))}
+        login: Any = _login(settings, destination)
         try:
             if proxy := proxy_command(settings, options, destination):
                 link, far_end = socket.socketpair()
@@ -106,8 +121,8 @@ def connect(node: str, options: Sequence[str], destination: str) -> Iterator[par
                 stack.callback(relay.terminate)
             else:
                 link = socket.create_connection((settings["hostname"][0], int(settings["port"][0])), timeout=30)
-            client.connect(node, sock=link, look_for_keys=False, transport_factory=known.transport, **login)
-        except (OSError, paramiko.SSHException) as error:
+            client.connect(node, sock=link, transport_factory=known.transport, auth_strategy=login)
+        except (EOFError, OSError, paramiko.SSHException) as error:
             fix = "See that ssh reaches it with a key, and that its host key is known."
             raise refusal("unreachable", f"SSH failed: {error}", fix, node) from error
         stack.callback(client.close)  # before the relay goes
