@@ -36,6 +36,9 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(fault, tuple):
             return self.answer(fault[0], **fault[1])
         body = hub.files[re.sub(f".*/({COMMIT}|main)/", "", self.path)]
+        bounded = re.fullmatch(r"bytes=(\d+)-(\d+)", span)
+        if hub.most and (int(bounded[2]) - int(bounded[1]) + 1 if bounded else len(body)) > hub.most:
+            return self.answer(400)
         if hub.ranges and (asked := re.fullmatch(r"bytes=(\d+)-(\d*)", span)):
             first, last = int(asked[1]), min(int(asked[2] or len(body)), len(body) - 1)
             return self.answer(
@@ -64,12 +67,12 @@ class Handler(BaseHTTPRequestHandler):
 def serving(files, address=("127.0.0.1", 0)):
     """Each of `faults` meets one download: a status with its headers, or the bytes after which it breaks.
 
-    `names` is the commit that its API gives for a branch.
+    `names` is the commit that its API gives for a branch. `most` is the most bytes that a request may ask for.
     """
     with ThreadingHTTPServer(address, Handler) as hub:
         hub.files, hub.ranges, hub.token, hub.storage, hub.faults = files, True, None, None, []
         hub.sent, hub.asked, hub.url = 0, [], f"http://{address[0]}:{hub.server_port}"
-        hub.names = COMMIT
+        hub.names, hub.most = COMMIT, None
         hub.base = f"{hub.url}/org/tiny/resolve/{COMMIT}"
         threading.Thread(target=hub.serve_forever, args=(0.005,)).start()
         try:

@@ -79,3 +79,11 @@ def test_a_large_checkpoint_is_relayed_through_faults_and_takes_no_room_here(ser
     origin = manifest_of({SHARDS[0]: server.files[SHARDS[0]]}, commit=COMMIT)
     assert b"".join(checkpoint.blocks(origin, origin["files"][0], 77)) == server.files[SHARDS[0]][77:]
     assert (server.faults, read(tmp_path)) == ([], {})
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_file_too_large_for_one_request_is_relayed_in_spans(server, monkeypatch, ranges):
+    monkeypatch.setattr("sublet_node.weights.sources.SPAN_BYTES", 20_001)
+    server.ranges, server.most, content = ranges, 20_001, server.files[SHARDS[0]]
+    assert b"".join(hub.stream("org/tiny", COMMIT, SHARDS[0], 77, len(content))) == content[77:]
+    assert len(server.asked) == (-(-(len(content) - 77) // 20_001) if ranges else 1)

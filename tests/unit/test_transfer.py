@@ -140,6 +140,11 @@ def test_when_the_only_copy_is_rotten_the_others_files_still_arrive(tmp_path):
         nodes.plan(deep=True)
 
 
+def starts(hub):
+    """Where each request after the probe began."""
+    return [int(span.removeprefix("bytes=").partition("-")[0]) for _, span, _ in hub.asked[1:]]
+
+
 def test_the_hub_sends_each_byte_once_whatever_the_number_of_nodes(nodes, hub):
     assert nodes.stage(hub=hub.base) == dict.fromkeys("abc", EVERYTHING)
     probes = len(nodes.names)
@@ -160,7 +165,16 @@ def test_the_controller_sends_only_to_one_node_and_only_if_none_has_a_route(node
 def test_a_download_that_breaks_goes_on_from_that_byte(tmp_path, hub, ranges):
     nodes, hub.ranges, hub.faults = Nodes(tmp_path, {ONE: CONTENTS[ONE]}, "a"), ranges, [5000, 7000]
     assert nodes.stage(hub=hub.base) == {"a": [ONE]}
-    assert [span for _, span, _ in hub.asked[1:]] == ["bytes=0-", "bytes=5000-", f"bytes={12000 if ranges else 7000}-"]
+    assert starts(hub) == [0, 5000, 12000 if ranges else 7000]
+
+
+@pytest.mark.parametrize("faults", [[], [100, (503, {}), 0]], ids=["whole", "broken"])
+def test_a_file_too_large_for_one_request_comes_in_spans(tmp_path, hub, monkeypatch, faults):
+    assert sources.SPAN_BYTES <= 5 * 10**9
+    monkeypatch.setattr(sources, "SPAN_BYTES", 3 * BLOCK + 5)
+    nodes, hub.most, hub.faults = Nodes(tmp_path, {ONE: CONTENTS[ONE]}, "a"), sources.SPAN_BYTES, faults
+    assert nodes.stage(hub=hub.base) == {"a": [ONE]}
+    assert (read(nodes.folder("a")), hub.sent) == ({ONE: CONTENTS[ONE]}, len(CONTENTS[ONE]) + 1)
 
 
 @pytest.mark.parametrize("kept", [CONTENTS[ONE][: 3 * BLOCK + 9], b"x" * 3 * BLOCK], ids=["sound", "spoilt"])
@@ -168,7 +182,7 @@ def test_a_part_is_resumed_and_fetched_again_if_that_gives_a_wrong_hash(tmp_path
     nodes = Nodes(tmp_path, {ONE: CONTENTS[ONE]}, "a")
     leave_part(nodes, "a", kept)
     assert nodes.stage(hub=hub.base) == {"a": [ONE]}
-    assert [span for _, span, _ in hub.asked[1:]] == [f"bytes={3 * BLOCK}-", *["bytes=0-"] * kept.startswith(b"xx")]
+    assert starts(hub) == [3 * BLOCK, *[0] * kept.startswith(b"xx")]
 
 
 def test_it_backs_off_on_429_and_5xx_for_as_long_as_the_hub_asks(tmp_path, hub, monkeypatch):

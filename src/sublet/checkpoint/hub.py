@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from sublet_node import hashing, structure
 from sublet_node.findings import refusal
-from sublet_node.weights import manifests
+from sublet_node.weights import manifests, sources
 
 if TYPE_CHECKING:
     from huggingface_hub import RepoFile
@@ -121,14 +121,15 @@ class _Ranges(io.RawIOBase):
 
 
 def stream(source: str, commit: str, name: str, first: int, end: int) -> Iterator[bytes]:
-    """Those bytes of a file. A connection that breaks is opened again, as long as each brings something."""
+    """Those bytes of a file, in spans. A connection that breaks is opened again, as long as each brings something."""
     from huggingface_hub import hf_hub_url
     from huggingface_hub.utils._headers import build_hf_headers
     from huggingface_hub.utils._http import hf_raise_for_status, http_stream_backoff
 
     url = hf_hub_url(source, name, revision=commit)
     while (start := first) < end:
-        headers = {**build_hf_headers(), "Range": f"bytes={first}-{end - 1}", "Accept-Encoding": "identity"}
+        last = min(end, first + sources.SPAN_BYTES) - 1
+        headers = {**build_hf_headers(), "Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"}
         with _errors(source), http_stream_backoff("GET", url, headers=headers, timeout=60, **BACKOFF) as response:
             hf_raise_for_status(response)
             # A mirror that ignores ranges sends the whole file.

@@ -18,6 +18,8 @@ from .. import hashing
 
 TIMEOUT = 60
 PROBE_SECONDS = 8
+# The most that one request asks of the hub, whose storage refuses to send a very large file at once.
+SPAN_BYTES = 2 << 30
 # The variables that say how a node reaches the hub.
 SETTINGS = re.compile(r"(?i)(https?|no)_proxy|SSL_CERT_(FILE|DIR)")
 NETWORK_ERRORS = (OSError, http.client.HTTPException)
@@ -43,7 +45,7 @@ class Source:
     fix: str
 
     def open(self, name: str, offset: int) -> Any:
-        """A context that gives a stream, from that offset on."""
+        """A context that gives a stream, from that offset on. It may end early, and is then opened again."""
         raise NotImplementedError
 
 
@@ -104,7 +106,7 @@ class Hub(Source):
     @contextmanager
     def open(self, name: str, offset: int) -> Iterator[Any]:
         try:
-            response = self._get(name, f"{offset}-", TIMEOUT)
+            response = self._get(name, f"{offset}-{offset + SPAN_BYTES - 1}", TIMEOUT)
         except urllib.error.HTTPError as error:
             said = f"it answered {error.code} {error.headers.get('X-Error-Message') or error.reason}"
             if error.code not in (408, 429) and error.code < 500:
