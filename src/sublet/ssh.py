@@ -19,6 +19,7 @@ from typing import Any
 import paramiko
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
+from sublet import ssh_certificates
 from sublet.ssh_login import Login
 from sublet_node.findings import refusal
 
@@ -87,12 +88,15 @@ class _KnownKeys(paramiko.MissingHostKeyPolicy):
         host, port = settings["hostname"][0], settings["port"][0]
         names = settings["hostkeyalias"] or [f"[{host}]:{port}"] * (port != "22") + [host]
         found = [list(_listed(settings, name)) for name in names]
-        revoked = [key for each in found for marker, key in each if marker == "@revoked"]
+        self.revoked = revoked = [key for each in found for marker, key in each if marker == "@revoked"]
         plain = ([key for marker, key in each if not marker] for each in found)
         self.keys = [key for key in next(filter(None, plain), []) if key not in revoked]
+        marked = (key for each in found for marker, key in each if marker == "@cert-authority")
+        self.authorities, self.name = [key for key in marked if key not in revoked], names[-1]
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
-        if key not in self.keys:
+        is_certified = key not in self.revoked and ssh_certificates.vouch_for(self.authorities, key, self.name)
+        if key not in self.keys and not is_certified:
             raise paramiko.SSHException(f"its host key, {key.fingerprint}, is not a known one")
 
     def transport(self, *arguments: Any, **options: Any) -> paramiko.Transport:
@@ -100,6 +104,8 @@ class _KnownKeys(paramiko.MissingHostKeyPolicy):
         made, known = paramiko.Transport(*arguments, **options), {key.get_name() for key in self.keys}
         choice = made.get_security_options()
         choice.key_types = sorted(choice.key_types, key=lambda name: re.sub("^rsa-.*", "ssh-rsa", name) not in known)
+        if self.authorities:
+            choice.key_types = [*(name + ssh_certificates.SUFFIX for name in choice.key_types), *choice.key_types]
         return made
 
 

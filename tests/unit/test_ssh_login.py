@@ -1,11 +1,12 @@
 """Ways of logging in, against a server on loopback that runs nothing. OpenSSH's client must agree with each."""
 
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import paramiko
@@ -40,6 +41,13 @@ class Visit(paramiko.ServerInterface):
         return paramiko.AUTH_FAILED
 
 
+class Certified:
+    """A host key that paramiko's server presents as its certificate."""
+
+    def __init__(self, key, certificate):
+        self.sign_ssh_data, self.asbytes = key.sign_ssh_data, lambda: certificate.key_blob
+
+
 @pytest.fixture(scope="module")
 def keys():
     with tempfile.TemporaryDirectory() as short:  # A socket's path is limited.
@@ -70,15 +78,18 @@ def agent(keys, monkeypatch):
 def door(keys, tmp_path):
     listener = socket.create_server(("127.0.0.1", 0))
 
-    def serve(wanted):
+    def serve(wanted, certificate):
         with suppress(OSError):
             while True:
                 transport = paramiko.Transport(listener.accept()[0])
-                transport.add_server_key(paramiko.PKey.from_path(keys / "host"))
+                transport.add_server_key(key := paramiko.PKey.from_path(keys / "host"))
+                if certificate:
+                    transport.server_key_dict = {certificate.key_type: Certified(key, certificate)}
+                    transport.get_security_options().key_types = [certificate.key_type]
                 transport.start_server(threading.Event(), Visit(wanted))
 
-    def opened(wanted, settings):
-        threading.Thread(target=serve, args=[wanted and blob(keys / wanted)], daemon=True).start()
+    def opened(wanted, settings, certificate=None):
+        threading.Thread(target=serve, args=[wanted and blob(keys / wanted), certificate], daemon=True).start()
         (tmp_path / "known").write_text(f"* {(keys / 'host.pub').read_text()}")
         (tmp_path / "config").write_text(
             settings.replace("@", f"{keys}/").replace("; ", "\n")
@@ -137,3 +148,31 @@ def test_a_key_that_the_settings_withhold_is_not_offered(door, agent, keys, monk
     assert not openssh_gets_in(options)
     with refused("unreachable", "ada cannot log in"), ssh.connect("node", options, "node"):
         pass
+
+
+@pytest.mark.parametrize(
+    ("signing", "revoked", "is_good"),
+    [
+        ("-s ca -h -n 127.0.0.1", None, True),
+        ("-s ec -h -n 127.0.0.1", None, False),
+        ("-s ca -h -n elsewhere", None, False),
+        ("-s ca -n 127.0.0.1", None, False),
+        ("-s ca -h -n 127.0.0.1 -V -2d:-1d", None, False),
+        ("-s ca -h -n 127.0.0.1", "ca", False),
+        ("-s ca -h -n 127.0.0.1", "host", False),
+    ],
+    ids=["good", "another's", "for another host", "a user's", "expired", "revoked authority", "revoked key"],
+)
+def test_a_host_certificate_is_judged_as_openssh_judges_it(door, keys, tmp_path, signing, revoked, is_good):
+    public = shutil.copy(keys / "host.pub", tmp_path)
+    subprocess.run(["ssh-keygen", "-q", "-I", "node", *signing.split(), public], cwd=keys, check=True)
+    options = door(None, "", paramiko.pkey.PublicBlob.from_file(str(tmp_path / "host-cert.pub")))
+    marked = {"@cert-authority": "ca", "@revoked": revoked}
+    lines = (f"{marker} * {(keys / f'{name}.pub').read_text()}" for marker, name in marked.items() if name)
+    (tmp_path / "known").write_text("".join(lines))
+    assert openssh_gets_in(options) == is_good
+    with (
+        nullcontext() if is_good else refused("unreachable", "host key"),
+        ssh.connect("n", options, "node") as transport,
+    ):
+        assert transport.is_authenticated()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from . import access, files, kinds, system
+from . import access, files, kinds
 from .findings import refusal
 
 Patch = dict[str, Any]
