@@ -26,6 +26,7 @@ TOOLS = {
     "ip": "iproute2",
 }
 SEARCH_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
+RELEASES = ("bookworm", "trixie")  # Debian 12, and 13 for node-b
 OTHER_PYTHON = "3.12.13"
 OWNER_UID = 900
 BOOT_SECONDS = 120
@@ -157,7 +158,7 @@ def _exclusively(folder: Path) -> Iterator[None]:
 
 
 def _build(say: Callable[[str], None]) -> list[Path]:
-    """The image and the owners' environments. Checkouts share them, and never change them."""
+    """The images and the owners' environments. Checkouts share them, and never change them."""
     from sublet import trial
     from sublet.runtime import fetch, lock
     from sublet_node.files import fingerprint
@@ -166,24 +167,26 @@ def _build(say: Callable[[str], None]) -> list[Path]:
     python_alone = {"python": OTHER_PYTHON, "conda": [], "without": ["ray", "vllm"], "lock": None}
     owners = {OWNER_UID: runtime, 0: runtime.model_copy(update=python_alone)}  # node-a's, then node-b's
     layers = paths.cache("lab", "layers")
-    image = layers / f"image-{fingerprint((paths.home() / 'lab' / 'build-image').read_text())}"
+    recipe = fingerprint((paths.home() / "lab" / "build-image").read_text())
+    images = {release: layers / f"{release}-{recipe}" for release in RELEASES}
     builder = (paths.home() / "roles/python_runtime/files/build-env.sh").read_text()
     locks = {owner: lock.obtain(wanted, "x86_64") for owner, wanted in owners.items()}
     folders = {owner: layers / f"env-{fingerprint([each.model_dump(), builder])}" for owner, each in locks.items()}
     with _exclusively(layers), ThreadPoolExecutor(1) as pool:
         due = [owner for owner, folder in folders.items() if not folder.exists()]
         bundles = {owner: pool.submit(fetch.bundle, locks[owner], gpu=True) for owner in due}
-        if not image.exists():
-            say("Building the nodes' Debian image (once)")
-            _as_root("build-image", image)
+        for release, image in images.items():
+            if not image.exists():
+                say(f"Building the nodes' image of Debian {release} (once)")
+                _as_root("build-image", image, release)
         if due:
             say("Installing the Python environments that the nodes' owners keep (once; a few minutes)")
         for owner, bundle in bundles.items():
             with tempfile.TemporaryDirectory() as packages:
                 for file in bundle.result():
                     Path(packages, file["name"]).symlink_to(file["path"])
-                _as_root("build-owner-env", image, packages, folders[owner], str(owner), own_mounts=True)
-    return [image, *folders.values()]
+                _as_root("build-owner-env", images[RELEASES[0]], packages, folders[owner], str(owner), own_mounts=True)
+    return [*images.values(), *folders.values()]
 
 
 def _write_ssh_files() -> None:
