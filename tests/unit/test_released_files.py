@@ -1,14 +1,22 @@
 """What the release stored opens whole. Its ledgers are in test_released_ledger.py."""
 
 import json
+from pathlib import Path
 
+import headers
 import pytest
-from as_released import FIXTURES, as_read, assert_keeps, unpack
-from cli import invoke_json
+import yaml
+from as_released import FIXTURES, as_read, assert_keeps, rooted, unpack
+from cli import ROOT, invoke, invoke_json, run
 
 from sublet import checkpoint, trial
+from sublet.fleet import Fleet, Node
+from sublet.measure import runs
+from sublet.plan import machines
+from sublet.plan.planner import Planner
 from sublet.runtime import lock
 from sublet.sweep import file as sweep_file
+from sublet.sweep.record import Record
 from sublet_node import files, store
 from sublet_node.weights import holdings, manifests
 from sublet_node.weights.memo import Memo
@@ -16,6 +24,7 @@ from sublet_node.weights.meter import Meter
 from sublet_node.weights.shelf import Shelf
 
 KEY, WEIGHTS = "7d1409a58c96", "tiny-93cdb1145bd2"
+RUN = FIXTURES / "runs/20261227-122035-lab-e9e3"
 SHELVES = {"store": "store/checkpoints", "archive": "archive"}
 
 
@@ -97,3 +106,68 @@ def test_an_archived_checkpoint_is_verified_against_the_list_beside_it(node):
 def test_the_releases_weights_are_deleted_with_all_that_is_beside_them(node):
     [removed] = holdings.delete(f"{node}/store", WEIGHTS, dry_run=False)
     assert (removed["size"], list((node / "store/checkpoints").iterdir())) == (436, [])
+
+
+def test_the_record_of_an_environment_is_found_by_its_trial(node):
+    key = as_read("trials/lab.yml")["runtime_key"]
+    file = node / f"store/runtimes/{key}.json"
+    file.write_text(file.read_text().replace("/opt/vllm", str(node)))
+    assert_keeps(store.records(f"{node}/store/runtimes"), {key: written(file)})
+
+
+def test_a_run_directory_opens_with_every_record():
+    found = runs.Run(RUN)
+    for name, read in {"settings": found.settings, "loan": found.loans, "audit": found.audits}.items():
+        assert_keeps(read["node-a"], written(RUN / f"node-a/{name}.json"))
+    assert_keeps(found.sweeps, [written(RUN / "sweeps/mine/sweep.json")])
+    for name in ("benches", "launches", "requests", "telemetry"):
+        lines = (RUN / f"node-a/{name}.jsonl").read_text().splitlines()
+        assert_keeps(found.lines("node-a", f"{name}.jsonl"), list(map(json.loads, lines)))
+    assert found.damaged == []
+
+
+def test_its_report_has_the_same_figures_and_the_sweeps_winner(tmp_path):
+    found = invoke_json("trial.report", "--run", RUN, "--out", tmp_path)
+    assert_keeps(found, as_read("runs"))
+    for text in (Path(found[kind]).read_text() for kind in ("markdown", "html")):
+        for words in ("The winner is wider.", "34.07", "no FP8 cache", "17.73", "88.5 GiB", "image-ui", "vllm serve"):
+            assert words in text
+
+
+def test_a_sweep_resumes_with_every_result_that_the_release_recorded(tmp_path):
+    baseline = trial.load(RUN / "sweeps/mine/variants/baseline/lab.yml")
+    host = written(RUN / "node-a/settings.json")["host"] | {"hardware": {"gpu_memory": "96GiB", "ram": "512GiB"}}
+    fleet = Fleet({"node-a": Node("node-a", host)})
+    planner = Planner(baseline, headers.summary(headers.files(*headers.dense())), machines.of_fleet(fleet, {}))
+    Record(FIXTURES / "trials/sweeps/mine.yml", "lab", planner, fleet).take_up(tmp_path / "run", RUN, retry=False)
+    then, now = (written(each / "sweeps/mine/sweep.json") for each in (RUN, tmp_path / "run"))
+    del then["winner_file"], then["variants"][2]["reason"]  # A path, and the plan's words for a variant that it skips.
+    assert_keeps(now, then)
+    assert trial.load(Path(now["winner_file"])) == trial.load(RUN / "sweeps/mine/winner/lab.yml")
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Sublet has been upgraded where it stood."""
+    (tmp_path / "sublet").symlink_to(ROOT)
+    folder = unpack("site", tmp_path)
+    for name in ("ansible.cfg", "playbooks/restore_services.yml"):
+        (folder / name).write_text(rooted(f"site/{name}", tmp_path))
+    return folder
+
+
+def test_a_sites_configuration_finds_its_inventory_and_every_role_and_module(site):
+    declared = yaml.safe_load((site / "inventory/site/host_vars/node-a.yml").read_text())
+    assert_keeps(json.loads(run("ansible-inventory", "--host", "node-a", cwd=site).stdout), declared)
+    run(
+        "ansible-playbook", "--syntax-check", "playbooks/restore_services.yml", ROOT / "playbooks/bringup.yml", cwd=site
+    )
+    validated = run("ansible-playbook", "--verbose", ROOT / "playbooks/inventory.yml", cwd=site).stdout
+    assert all(each["check"]["http"] in validated for each in declared["sublet_residents"])
+
+
+def test_a_sites_inventory_still_gives_a_trial_its_command(site):
+    file = RUN / "sweeps/mine/winner/lab.yml"
+    said = invoke("--search-root", ROOT, "trial.command", "--trial", file, cwd=site).stdout
+    assert "--pipeline-parallel-size 2" in said
+    assert "--max-num-seqs 4" in said

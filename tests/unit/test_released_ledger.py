@@ -36,7 +36,7 @@ def unsealed(entries):
     return [{key: value for key, value in entry.items() if key != "sum"} for entry in entries]
 
 
-@pytest.mark.parametrize("name", ["ledger-every-kind"])
+@pytest.mark.parametrize("name", ["ledger-every-kind", "ledger-of-a-lab-node"])
 def test_a_ledger_opens_with_every_value_that_was_written(name):
     folder = shutil.copytree(FIXTURES / name, Path(layout.LEDGER, "open"))
     written, book = json.loads((folder / "ledger.json").read_text()), ledger.read()
