@@ -14,9 +14,10 @@ from sublet_node import fork_server
 
 @pytest.fixture
 def server():
-    with subprocess.Popen(
-        [sys.executable, "-I", "-S", fork_server.__file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as process:
+    """Without memfd_create, as conda-forge builds Python 3.15."""
+    start = f"import os; vars(os).pop('memfd_create', None); exec(open({fork_server.__file__!r}).read())"
+    command = [sys.executable, "-I", "-S", "-c", start]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == fork_server.READY
         yield process
 
@@ -72,6 +73,14 @@ def test_ansibles_helpers_stay_loaded_and_ours_come_from_each_module(server, tmp
         for n in range(3)
     ]
     assert said == [(0, "False 0\n", ""), (0, "True 1\n", ""), (0, "True 2\n", "")]
+
+
+def test_a_helper_that_only_a_later_module_has_is_imported_beside_the_loaded_ones(server, tmp_path):
+    first = {"module_utils/common/__init__.py": "", "module_utils/common/text.py": "from .. import common"}
+    assert run(server, packed(tmp_path, "1.zip", first, "import ansible.module_utils.common.text")) == (0, "", "")
+    later = {**first, "module_utils/common/file.py": "from . import text; print(text.common.__name__)"}
+    said = run(server, packed(tmp_path, "2.zip", later, "import ansible.module_utils.common.file"))
+    assert said == (0, "ansible.module_utils.common\n", "")
 
 
 def test_when_the_controller_goes_the_server_ends_and_the_module_finishes(server, tmp_path):

@@ -15,14 +15,18 @@ import os
 import select
 import struct
 import sys
+import zipfile
 import zipimport
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_loader
 from typing import IO, Any
 
 READY = b"sublet is ready\n"
 _LENGTH = struct.Struct("!Q")
+_NOWHERE = f"{os.devnull}/ansible.zip"  # Nobody can put a file there for root to import.
 _compiled: dict[bytes, Any] = {}  # by source
 
 
@@ -108,6 +112,31 @@ class _FromPayload:
         return PathFinder.find_spec(name, [folder]) if name.startswith("ansible.") else None
 
 
+class _FromMemory(SourceLoader):
+    """Imports from an archive that has been deleted. zipimport needs a file, and some Pythons have no memfd_create."""
+
+    def __init__(self, archive: bytes) -> None:
+        self.archive = zipfile.ZipFile(io.BytesIO(archive))
+        self.files = {
+            file.removesuffix(".py").removesuffix("/__init__").replace("/", "."): file
+            for file in self.archive.namelist()
+            if file.endswith(".py")
+        }
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        return spec_from_loader(name, self) if name in self.files else None
+
+    def get_filename(self, fullname: str) -> str:
+        return f"{_NOWHERE}/{self.files[fullname]}"
+
+    def get_data(self, path: str) -> bytes:
+        return self.archive.read(path.removeprefix(f"{_NOWHERE}/"))
+
+    def get_code(self, fullname: str) -> Any:
+        source = self.archive.read(self.files[fullname])
+        return _compiled.get(source) or compile(source, self.get_filename(fullname), "exec", dont_inherit=True)
+
+
 def _learn(lessons: bytes) -> None:
     """Keeps what a module compiled, and imports the libraries that it used. Our own code is always imported anew."""
     with suppress(EOFError, ValueError):  # A module that was killed teaches nothing.
@@ -116,14 +145,14 @@ def _learn(lessons: bytes) -> None:
         vars(zipimport)["compile"] = lambda source, *more, **options: (
             _compiled.get(source) or compile(source, *more, **options)
         )
-        for archive in payload:
-            with open(descriptor := os.memfd_create("ansible"), "wb", closefd=False) as stream:
-                stream.write(archive)
-            sys.path.insert(0, f"/proc/self/fd/{descriptor}")  # before any Ansible of the node's own
+        finders = [_FromMemory(archive) for archive in payload]
+        sys.meta_path[:0] = finders  # before any Ansible of the node's own
         for name in imported:
             if not name.startswith("ansible") or (payload and name.startswith("ansible.module_utils")):
                 with suppress(ImportError):
                     importlib.import_module(name)
+        for finder in finders:
+            sys.meta_path.remove(finder)
 
 
 if __name__ == "__main__":
