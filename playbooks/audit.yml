@@ -11,9 +11,14 @@
     - name: Audit
       ansible.builtin.import_role: {name: lease, tasks_from: audit.yml}
 
-    - name: Report the residues
+    - name: Look at the timer and the loan's other members
+      ansible.builtin.import_role: {name: lease, tasks_from: look.yml}
+
+    - name: Report the residues, and what would keep a node lent
       sublet_refuse:
         findings: "{{ problems }}"
       vars:
-        problems: "{{ __lease_purged.problems | default([]) + __lease_audited.problems }}"
+        problems: >-
+          {{ __lease_purged.problems | default([]) + __lease_audited.problems
+             + __lease_guard.problems + __lease_members.problems }}
       when: problems | length > 0

@@ -15,6 +15,10 @@
   tasks:
     - name: Measure, and keep what there is even if that fails
       block:
+        - name: Mend the lease timer
+          ansible.builtin.include_role: {name: lease, tasks_from: rearm.yml}
+          when: sublet_facts.guard.needs_arming
+
         - name: Note the hardware
           sublet_hardware:
             interface: "{{ sublet_host.fabric_interface }}"

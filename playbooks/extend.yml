@@ -5,6 +5,18 @@
   # Modules unpack themselves into a temporary folder, and the disk may be full.
   environment: {TMPDIR: /run}
   tasks:
+    - name: Look at the timer and the loan's other members
+      ansible.builtin.import_role: {name: lease, tasks_from: look.yml}
+
+    - name: Mend the timer
+      ansible.builtin.include_role: {name: lease, tasks_from: rearm.yml}
+      when: __lease_guard.needs_arming
+
     - name: Move the deadline
       sublet_deadline:
         seconds: "{{ seconds }}"
+
+    - name: Report the members that keep their old deadline
+      sublet_refuse:
+        findings: "{{ __lease_members.problems }}"
+      when: __lease_members.problems | length > 0

@@ -21,3 +21,11 @@
       ansible.builtin.debug:
         var: server
       when: sublet_host.is_head
+
+    - name: Look at the timer and the loan's other members
+      ansible.builtin.import_role: {name: lease, tasks_from: look.yml}
+
+    - name: Report what would keep a node lent
+      sublet_refuse:
+        findings: "{{ __lease_guard.problems + __lease_members.problems }}"
+      when: (__lease_guard.problems + __lease_members.problems) | length > 0

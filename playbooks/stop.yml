@@ -7,3 +7,6 @@
   tasks:
     - name: Stop the server
       ansible.builtin.import_role: {name: model_server, tasks_from: revert.yml}
+
+    - name: See that the loan will end
+      ansible.builtin.import_role: {name: lease, tasks_from: keep.yml}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import lease, ledger
+from ansible.module_utils.sublet_node import guard, lease, ledger
 from ansible.module_utils.sublet_node.module import serve
 
 
@@ -17,11 +17,16 @@ def job(action: str, seconds: int | None, loan: str | None, dry_run: bool) -> di
         "count": (lease.start_counting, "the server answered"),
         "renew": (lease.renew_for_operator, None),
     }[action]
+    # The timer may have been stopped since the step began, as during a long load. A renewal must not wait for that.
+    mended = None if dry_run or action == "renew" else guard.insist()
     with ledger.locked() if loan else ledger.required() as book:
         if book is None or (loan and (book.loan["id"] != loan or book.loan.get("ending"))):
             return {}
         changed = lease.change(book, how, dry_run, event)
-        return {"changed": changed, "deadline": book.loan["deadline"], "fuse": book.loan.get("fuse")}
+    if action == "renew" and not dry_run:
+        mended = guard.insist()
+    times = {"deadline": book.loan["deadline"], "fuse": book.loan.get("fuse")}
+    return {"changed": changed or bool(mended), **times, "cautions": guard.cautions(mended)}
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from sublet import checkpoint, engine, environment, lease, preflight, proofs, se
 from sublet import trial as trials
 from sublet.fleet import Fleet, Node
 from sublet.trial import Trial
-from sublet_node import client, durations, files, layout, ledger
+from sublet_node import client, durations, files, layout
 from sublet_node.findings import Finding, Refusal, refusal
 
 
@@ -91,6 +91,9 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "settings": trial.model_dump(mode="json"),
         "problems": [each.to_json() for each in findings if each.node in (name, "")],
         "unverified": "; ".join(dict.fromkeys(each.message for each in missing)),
+        "guarded": not any(map(_needs_arming, fleet)),
+        # Preflight changes nothing, and the steps that only fill the store rely on no lease.
+        "rearm": request.strict and request.borrowing and _needs_arming(node),
         "waive": [*trial.waive, *node.host["waive"]],
         "takes_part": node.takes_part(trial),
         "gpus": node.gpus(trial),
@@ -148,6 +151,10 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     }
 
 
+def _needs_arming(node: Node) -> bool:
+    return bool(node.facts.get("guard", {}).get("needs_arming"))
+
+
 def _source_findings(trial: Trial, fleet: Fleet) -> Iterator[Finding]:
     names = [*fleet.nodes, *fleet.absent]
     if trial.model.node and trial.model.node not in names:
@@ -168,7 +175,8 @@ def _loan(path: Path, fleet: Fleet, request: Request) -> dict[str, Any]:
     loan_id = request.loan or (fleet.loan or {}).get("id") or new_loan_id(path.stem)
     if not re.fullmatch(r"\d[\w.-]*", loan_id, re.ASCII):
         raise refusal("bad-argument", f"{loan_id!r} is not a loan id", "Leave `loan` unset.")
-    return {"id": loan_id, "trial": path.stem, "trial_file": str(path), "operator": operator()}
+    members = {node.name: node.facts.get("identity") for node in fleet}
+    return {"id": loan_id, "trial": path.stem, "trial_file": str(path), "operator": operator(), "members": members}
 
 
 def _missing_steps(
@@ -182,9 +190,7 @@ def _missing_steps(
         return not node.gpus(trial) or bool(record and not record.get("partial"))
 
     def leased(node: Node) -> bool:
-        """A loan of an earlier format needs this release's command on the node, which that step installs."""
-        current = (node.facts["loan"] or {}).get("format") == ledger.FORMAT
-        return current and recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"])
+        return recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"])
 
     def ray_is_ready(node: Node) -> bool:
         """For an engine without Ray, that step stops ours and makes the serving user's folders."""

@@ -11,7 +11,10 @@ LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending",
 
 
 def summarise(run: runner.Run) -> dict[str, Any]:
+    """Adds a finding to `run` for a node that has neither facts nor a finding."""
     facts, health = run.of("sublet_facts"), run.of("sublet_health")
+    for name in sorted(set(run.results) - set(facts) - {each.node for each in run.findings}):
+        run.findings.append(Finding("task-failed", "Its state did not arrive", "Run invoke trial.status again.", name))
     head = next(iter(run.of("sublet_server")), None)
     server = run.results[head]["sublet_server"] if head else {}
     if server.get("cause"):  # Its fix was worded on the node.
@@ -22,6 +25,7 @@ def summarise(run: runner.Run) -> dict[str, Any]:
                 which: found[which] and {key: found[which].get(key) for key in LOAN_KEYS}
                 for which in ("loan", "last_loan")
             },
+            "guard": {key: found.get("guard", {}).get(key) for key in ("problem", "overdue")},
             "ray": found["ray"],
             "residents": health.get(name, {}).get("residents", []),
         }
@@ -41,6 +45,7 @@ def summarise(run: runner.Run) -> dict[str, Any]:
         "endpoint": endpoint and {key: endpoint[key] for key in ("host", "port", "model")},
         "server": {key: server.get(key) for key in ("state", "answer", "problem", "cause")},
         "nodes": nodes,
+        "unknown": sorted({each.node for each in run.findings if each.node} - set(nodes)),
         "findings": [finding.to_json() for finding in run.findings],
     }
 
@@ -63,6 +68,10 @@ def describe(status: dict[str, Any]) -> list[str]:
             lines.append(
                 f"{name}: on loan to {held['operator']} {lease.until(held['deadline'])}{fuse}; Ray {node['ray']}"
             )
+            if problem := node.get("guard", {}).get("problem"):
+                lines.append(f"  NOT GUARDED: {problem}")
+            if overdue := node.get("guard", {}).get("overdue"):
+                lines.append(f"  OVERDUE: {overdue}")
             if held["damage"]:
                 lines.append(f"  its ledger is damaged ({held['damage']}), so it is giving itself back")
             if (trouble := held["trouble"]) and not held["ending"]:
@@ -75,4 +84,4 @@ def describe(status: dict[str, Any]) -> list[str]:
         events = (node["loan"] or node["last_loan"] or {}).get("events", [])[-MOST_EVENTS:]
         lines += [f"  {system.clock(each['at'])}  {each['event']}" for each in events]
         lines += [f"  {teardown.resident_line(resident)}" for resident in node["residents"]]
-    return lines
+    return lines + [f"{name}: UNKNOWN; it may be on loan" for name in status.get("unknown", [])]

@@ -18,12 +18,18 @@ def tear_down(session: Session, only_loan: str = "", purge: bool = False) -> tup
     started = time.monotonic()
     variables = {"loan": only_loan, "purge_store": purge, "weights": "keep"}
     run = runner.Run() if session.lab_is_down else session.play("teardown", **variables)
+    unreached = {finding.node for finding in run.findings if finding.id == "unreachable"}
+    missing = {finding.node for finding in run.findings if finding.id == "member-missing"}
+    failed = {finding.node for finding in run.findings if finding.node}
+    nodes = {
+        node: _outcome(run.results.get(node, {}), node in unreached, node in missing)
+        for node in sorted({*run.results, *failed})
+    }
+    for node in (name for name, found in nodes.items() if not found["known"] and name not in failed):
+        message = "Its results did not arrive, so whether it was given back is unknown"
+        run.findings.append(Finding("task-failed", message, "Run invoke trial.teardown again.", node))
     status = console.exit_status(run.findings)
     console.timed("", "teardown", "FAILED" if status in (1, 2) else "changed" if run.changed else "ok", started)
-    unreached = {finding.node for finding in run.findings if finding.id == "unreachable"}
-    nodes = {
-        node: _outcome(run.results.get(node, {}), node in unreached) for node in sorted({*run.results, *unreached})
-    }
     if unreached:
         _say_what_is_outstanding(nodes, run, session.play("inventory").of("sublet_host"))
     return {
@@ -63,22 +69,27 @@ def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict
     loans = (facts["loan"] or facts["last_loan"] or {} for facts in run.of("sublet_facts").values())
     deadline = next((loan.get("deadline") for loan in loans if loan), None)
     for name, found in nodes.items():
-        if not found["reached"] and not found["residents"]:
+        if not (found["reached"] or found["residents"] or found["missing"]):
             residents = [each["name"] for each in hosts.get(name, {}).get("residents", [])]
             found.update(outstanding=["stopping the trial", *residents, "the clean-up"], deadline=deadline)
 
 
-def _outcome(results: dict[str, Any], unreached: bool) -> dict[str, Any]:
+def _outcome(results: dict[str, Any], unreached: bool, missing: bool = False) -> dict[str, Any]:
     undone, facts = results.get("sublet_undo", {}), results.get("sublet_facts", {})
     held, last = facts.get("loan") or {}, facts.get("last_loan") or {}
     kept = {each["path"]: each["size"] for each in facts.get("checkpoints", {}).values()}
     # The timer may have finished the loan between two of the teardown's tasks.
     loan = undone.get("loan") or (last.get("id") if "sublet_collect" in results else None)
+    released = undone.get("released", False) or bool(
+        loan and not held and loan == last.get("id") and not last["outstanding"]
+    )
     return {
         "loan": loan,
-        "reached": not unreached,
-        "released": undone.get("released", False)
-        or bool(loan and not held and loan == last.get("id") and not last["outstanding"]),
+        "reached": not (unreached or missing),
+        "missing": missing,
+        "known": not missing and (released or bool(undone.get("loan") or (undone and facts))),
+        "released": released and not missing,
+        "unguarded": facts.get("guard", {}).get("problem") if held and not released else None,
         "outstanding": held.get("outstanding", []),
         "deadline": held.get("deadline"),
         "ending": last.get("ending") if loan == last.get("id") else None,
@@ -109,14 +120,19 @@ def describe(outcome: dict[str, Any]) -> list[str]:
 def _headline(found: dict[str, Any]) -> str:
     if found["released"]:
         return "given back" if "operator" in (found["ending"] or "operator") else found["ending"]
+    if found.get("missing"):
+        return "UNKNOWN. It is in the loan, but not in this inventory"
     if not found["reached"]:
         latest = f", or by {system.clock(found['deadline'])}" if found["deadline"] else ""
         return (
             f"NOT REACHED. Outstanding, if it is on loan: {', '.join(found['outstanding'])}.\n"
             f"  It gives itself back once it misses its peers{latest}. A rerun finishes sooner"
         )
+    if not found.get("known", True):
+        return "UNKNOWN. It did not say whether it is on loan"
     if found["loan"]:
-        return f"STILL HELD, and the node will retry. Outstanding: {', '.join(found['outstanding']) or 'see below'}"
+        retry = f"may not retry, because {found['unguarded']}" if found.get("unguarded") else "will retry"
+        return f"STILL HELD, and the node {retry}. Outstanding: {', '.join(found['outstanding']) or 'see below'}"
     return "not on loan" if not found["outstanding"] else f"in another loan {lease.until(found['deadline'])}"
 
 

@@ -47,6 +47,17 @@ def test_claim_from_the_future_holds_nobody_up(clock):
     assert make("bo") == "bo"
 
 
+@pytest.mark.parametrize("step", [-7200, -100, 7200])
+def test_setting_the_clock_neither_ends_nor_lengthens_a_claim(clock, step):
+    make("ada")
+    clock.advance(claim.LIFETIME - 1)
+    clock.step(step)
+    with refused("loan-held", system.clock(clock.now + 1)):
+        make("bo")
+    clock.advance(1)
+    assert make("bo") == "bo"
+
+
 def test_only_the_claim_that_is_known_dead_is_replaced():
     make("ada")
     with refused("loan-held"):

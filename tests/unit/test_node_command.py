@@ -22,6 +22,19 @@ def test_command_runs_with_no_site_packages(tmp_path):
     assert "give-back" in done.stdout
 
 
+@pytest.mark.parametrize("found", [None, "exit 1", "exit 0"], ids=["removed", "broken", "no-python"])
+def test_command_outlives_the_python_that_ansible_found(tmp_path, found):
+    (command := tmp_path / "sublet-node").write_bytes(node_command.build())
+    command.chmod(0o755)
+    (tmp_path / "python3").symlink_to(sys.executable)
+    if found:
+        (tmp_path / "found").write_text(f"#!/bin/sh\n{found}\n")
+        (tmp_path / "found").chmod(0o755)
+    environment = {"PATH": str(tmp_path), "SUBLET_PYTHON": str(tmp_path / "found")}
+    done = subprocess.run([command, "--help"], capture_output=True, text=True, env=environment)
+    assert (done.returncode, "give-back" in done.stdout) == (0, True), done.stderr
+
+
 def test_same_source_gives_the_same_bytes(clock):
     first = node_command.build()
     clock.advance(86400)

@@ -25,6 +25,13 @@ def test_free_fleet_is_idle_only_if_every_node_said_so():
     assert lines(findings=[Finding("unreachable", "no route", "", "b")])[0] == "State: partial"
 
 
+def test_node_that_was_not_seen_is_unknown():
+    missing = lines(findings=[Finding("member-missing", "", "", "b")])
+    assert missing == ["State: partial", "a: not on loan", "b: UNKNOWN; it may be on loan"]
+    silent = status.summarise(runner.Run({"a": {"sublet_host": {}}}))
+    assert (silent["state"], silent["unknown"], len(silent["findings"])) == ("partial", ["a"], 1)
+
+
 def test_serving_node_names_its_holder_and_deadline(armed, clock):
     assert lines({"state": "serving"}) == [
         "State: serving (trial demo)",

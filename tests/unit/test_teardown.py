@@ -41,6 +41,25 @@ def test_headline(results, headline):
     assert lines(a=results) == [f"a: {headline}"]
 
 
+@pytest.mark.parametrize("results", [{}, {"sublet_host": {"archive": None}}, {"sublet_undo": {"loan": None}}])
+def test_node_whose_results_are_missing_is_unknown_and_a_failure(results):
+    session = SimpleNamespace(lab_is_down=False, play=lambda *_, **__: runner.Run({"a": results}))
+    outcome, findings = teardown.tear_down(session)
+    assert teardown.describe(outcome) == ["a: UNKNOWN. It did not say whether it is on loan"]
+    assert [(each.id, each.node) for each in findings] == [("task-failed", "a")]
+
+
+@pytest.mark.parametrize("id", ["member-missing", "task-failed"])
+def test_node_that_only_a_finding_names_is_unknown(id):
+    assert lines([Finding(id, "", "", "b")], a=node())[1].startswith("b: UNKNOWN")
+
+
+def test_node_with_a_dead_timer_is_not_said_to_retry():
+    results = node("1", held=HELD)
+    results["sublet_facts"]["guard"] = {"problem": "its timer is inactive"}
+    assert "may not retry, because its timer is inactive" in lines(a=results)[0]
+
+
 def test_unreached_node_stands_out_beside_those_that_came_back():
     returned = node("1", True, last=CLOSED, sublet_collect={"run": "runs/1"})
     first, second, last = lines([Finding("unreachable", "no route", "", "a")], b=returned)

@@ -169,6 +169,74 @@ def test_timer_waits_for_a_teardown_and_finishes_one_that_died(stt, clock):
     assert (outcome.released, outcome.ending, stt()) == (True, "given back by the operator", "active")
 
 
+@pytest.mark.parametrize("step", [-7200, -10])
+@pytest.mark.parametrize("ticks", [True, False], ids=["seen-by-a-tick", "unseen"])
+@pytest.mark.parametrize(("fuse", "wait", "kind"), [(None, 3600, "expired"), (600, 600, "operator-lost")])
+def test_setting_the_clock_back_lengthens_nothing(armed, clock, step, ticks, fuse, wait, kind):
+    move_deadline(lease.set_fuse, fuse)
+    clock.step(step)
+    clock.advance(wait - 1)
+    assert lease.summary(ledger.read())["deadline"] == clock.now + 1
+    if ticks:
+        assert (cause(), ledger.read().loan["deadline"]) == (None, clock.now + 1)
+    clock.advance(1)
+    assert cause() == kind
+
+
+def test_renewal_after_a_step_back_keeps_the_end_of_the_lease(armed, clock):
+    move_deadline(lease.set_fuse, 600)
+    clock.step(-7200)
+    for _ in range(7):
+        clock.advance(500)
+        move_deadline(lease.renew_for_operator)
+        assert cause() is None
+    clock.advance(100)
+    assert cause() == "expired"
+
+
+@pytest.mark.parametrize("step", [-7200, 1800])
+def test_extension_after_a_step_counts_from_now(armed, clock, step):
+    clock.step(step)
+    move_deadline(lease.extend, 60)
+    clock.step(-3600)
+    clock.advance(59)
+    assert cause() is None
+    clock.advance(1)
+    assert cause() == "expired"
+
+
+def test_setting_the_clock_forward_ends_a_loan_only_if_it_passes_the_deadline(armed, clock):
+    for step in (3000, -3000):
+        clock.step(step)
+        assert cause() is None
+    clock.advance(3000)
+    assert cause() is None
+    clock.step(600)
+    assert cause() == "expired"
+
+
+def test_setting_the_clock_back_lengthens_no_grace(watch, clock):
+    watch("server.service")("failed")
+    clock.step(1000)
+    tick.tick()
+    clock.step(-7200)
+    clock.advance(GRACE - 1)
+    assert cause() is None
+    clock.advance(1)
+    assert cause() == "server-lost"
+
+
+def test_setting_the_clock_back_does_not_put_off_an_unfinished_teardown(stt, clock):
+    undo.undo(["stop", "files", "residents"], ending=True)
+    with ledger.required() as book:
+        book.loan["resume_steady"] = clock.steady + undo.HANDOVER_SECONDS
+        book.save()
+    clock.step(-7200)
+    assert tick.tick() is None
+    clock.advance(undo.HANDOVER_SECONDS)
+    assert tick.tick().released
+
+
 def test_resident_that_would_not_start_is_retried_at_each_tick(stt, systemd, clock):
     systemd.broken.add("stt.service")
     clock.advance(3600)

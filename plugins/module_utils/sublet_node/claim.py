@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from . import files, layout, ledger, system
+from . import clock, files, layout, ledger, system
 from .findings import refusal
 
 Claim = dict[str, Any]
@@ -20,11 +20,18 @@ def _path() -> str:
     return f"{layout.LEDGER}/claim.json"
 
 
+def _seen() -> Claim:
+    return {"seen": time.time(), "seen_steady": clock.steady(), "boot_id": system.boot_id()}
+
+
 def current() -> Claim | None:
     with suppress(OSError, LookupError, TypeError, ValueError):
         claim: Claim = files.read_json(_path())
-        if 0 <= time.time() - claim["seen"] < LIFETIME:
-            return claim
+        # An earlier release noted only the time of day.
+        is_steady = "seen_steady" in claim and claim["boot_id"] == system.boot_id()
+        age = clock.steady() - claim["seen_steady"] if is_steady else time.time() - claim["seen"]
+        if 0 <= age < LIFETIME:
+            return {**claim, "seen": time.time() - age}
     return None
 
 
@@ -38,14 +45,14 @@ def make(claim: Claim) -> None:
                 message = f"{held['operator']} is bringing up trial {held['trial']} on these nodes right now"
                 lapses = system.clock(held["seen"] + LIFETIME)
                 raise refusal("loan-held", message, f"Wait. If that command has died, its claim lapses at {lapses}.")
-            files.write_json(_path(), {**claim, "seen": time.time()}, 0o600)
+            files.write_json(_path(), {**claim, **_seen()}, 0o600)
 
 
 def renew(id: str) -> None:
     """Also one that has lapsed, unless another has taken its place."""
     with suppress(OSError, LookupError, TypeError, ValueError), ledger.locked():
         if (held := files.read_json(_path()))["id"] == id:
-            files.write_json(_path(), {**held, "seen": time.time()}, 0o600)
+            files.write_json(_path(), {**held, **_seen()}, 0o600)
 
 
 def drop(id: str) -> None:

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-from . import ledger, system, tick, undo
+from . import guard, lease, ledger, system, tick, undo
 from .findings import RESIDUE, Refusal
 
 
@@ -31,7 +31,9 @@ def main() -> None:
 def _run(action: str) -> int:
     if action == "status":
         book = ledger.read()
-        print(json.dumps(book and book.summary(), indent=1))
+        print(json.dumps(book and lease.summary(book), indent=1))
+        for finding in guard.look(book).findings():
+            print(finding, file=sys.stderr)
         return 0
     outcome = tick.tick() if action == "tick" else undo.undo(cause=undo.Cause("the node's owner", "taken-back"))
     if outcome is None or outcome.loan is None:

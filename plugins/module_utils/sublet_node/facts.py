@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from . import claim, files, layout, ledger, system
+from . import claim, files, guard, layout, lease, ledger, members, system
 from . import store as stores
 from .findings import Refusal, refusal
 
@@ -28,7 +28,9 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "loan_gid": system.group_id(layout.GROUP),
         "user": account
         and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
-        "loan": book and book.summary(),
+        "loan": book and lease.summary(book),
+        "guard": guard.look(book).to_json(),
+        "identity": members.identity(),
         "claim": claim.current(),
         "last_loan": closed and closed.summary(),
         "ray": system.unit(layout.RAY_UNIT)["ActiveState"],

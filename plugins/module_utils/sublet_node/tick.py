@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from . import checks, kinds, ledger, quiet, system, undo
+from . import checks, clock, kinds, lease, ledger, quiet, system, undo
 from .findings import Refusal
 from .undo import Cause
 
 
 def overdue(book: ledger.Ledger) -> Cause | None:
     """Why the node should give itself back now, if it should."""
-    loan, now = book.loan, time.time()
+    loan, now = book.loan, lease.now(book.loan)
     if loan["boot_id"] != system.boot_id():
         return Cause("the node, after a reboot", "rebooted")
     if loan.get("damage"):
         return Cause(f"the node, because its ledger is damaged ({loan['damage']})", "ledger-damaged")
     if loan.get("ending"):
-        return Cause("the node, to finish an earlier attempt") if now >= loan.get("resume", 0) else None
+        is_due = time.time() >= loan.get("resume", 0) or clock.steady() >= loan.get("resume_steady", math.inf)
+        return Cause("the node, to finish an earlier attempt") if is_due else None
     if _is_out_of_time(book):
         if loan.get("floating") or (loan.get("fuse") and loan["deadline"] != loan["ends"]):
             return Cause("the node, because bringup stopped renewing its deadline", "operator-lost")
@@ -31,7 +33,7 @@ def overdue(book: ledger.Ledger) -> Cause | None:
 
 
 def _is_out_of_time(book: ledger.Ledger) -> bool:
-    return book.loan["deadline"] is not None and time.time() >= book.loan["deadline"]
+    return book.loan["deadline"] is not None and lease.now(book.loan) >= book.loan["deadline"]
 
 
 def tick() -> undo.Outcome | None:
@@ -45,6 +47,7 @@ def tick() -> undo.Outcome | None:
             return None
         ledger.mend(book)
         if not book.loan.get("ending") and book.loan["boot_id"] == system.boot_id():
+            _note_step(book)
             _note_trouble(book, trouble)
         if cause := overdue(book):
             return undo.undo_held(book, ledger.PHASES, None, cause)
@@ -62,11 +65,22 @@ def _failing_watches(book: ledger.Ledger) -> list[tuple[kinds.Entry, str]]:
         return [(entry, problem) for entry, problem in zip(watches, problems) if problem]
 
 
+def _note_step(book: ledger.Ledger) -> None:
+    """A step forward is left out, so that one that is soon corrected does not shorten the loan."""
+    moved = lease.step(book.loan)
+    if moved < 0 or "booted" not in book.loan:
+        lease.follow_clock(book.loan)
+        if moved:
+            book.note(f"its clock was set back by {-moved} s; it is held {lease.until(book.loan['deadline'])}")
+        book.save_progress()
+
+
 def _note_trouble(book: ledger.Ledger, failing: list[tuple[kinds.Entry, str]]) -> None:
     """The grace period runs for as long as any watch fails."""
     failing = [(entry, problem) for entry, problem in failing if entry in book.pending()]
     if failing and not book.loan.get("trouble"):
         entry, problem = failing[0]
+        lease.follow_clock(book.loan)
         what, until = f"{entry['name']} was lost ({problem})", round(time.time()) + entry["grace"]
         book.loan["trouble"] = {"kind": entry["event"], "what": what, "grace": entry["grace"], "until": until}
         book.note(what)

@@ -1,13 +1,11 @@
 ---
 - name: take | Open the ledger, note the starting state and arm the timer
   sublet_loan:
-    loan: "{{ __lease_loan }}"
+    loan: "{{ __lease_loan | combine({'member': inventory_hostname, 'inventory': __lease_inventory}) }}"
     seconds: "{{ sublet_trial.lease_seconds }}"
     floating: "{{ bringup is defined and not sublet_trial.lease_is_clock_time }}"
     declared: "{{ sublet_host.residents }}"
     notify: "{{ sublet_host.notify }}"
     health: "{{ __lease_health.residents | default([]) }}"
     command: "{{ __lease_command.content }}"
-    units:
-      service: "{{ lookup('ansible.builtin.template', 'sublet-lease.service.j2') }}"
-      timer: "{{ lookup('ansible.builtin.template', 'sublet-lease.timer.j2') }}"
+    units: "{{ __lease_units }}"

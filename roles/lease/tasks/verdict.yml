@@ -6,13 +6,19 @@
   vars:
     __residents_reported: "{{ __lease_restored.reported }}"
 
+- name: verdict | Look at what is still lent
+  ansible.builtin.import_tasks: look.yml
+
 - name: verdict | Report what is not as it was found
   sublet_refuse:
     findings: "{{ __lease_problems }}"
   vars:
     __lease_undone: "{{ __lease_restored.problems + __lease_released.problems | default([]) }}"
+    # Of a loan that is ending, the undo has said what is stuck.
+    __lease_unguarded: "{{ __lease_guard.problems if __lease_restored.loan and __lease_released is undefined else [] }}"
     # An audit finds each residue again, and knows more about it.
     __lease_problems: >-
       {{ (__lease_undone if __lease_audited is undefined else __lease_undone | rejectattr('id', 'eq', 'residue')
-          + __lease_purged.problems | default([]) + __lease_audited.problems) + residents_health.problems }}
+          + __lease_purged.problems | default([]) + __lease_audited.problems) + residents_health.problems
+          + __lease_unguarded + __lease_members.problems }}
   when: __lease_problems | length > 0

@@ -5,7 +5,7 @@
   ansible.builtin.meta: end_role
   when: >-
     from_the_start | default(false) and lookup('ansible.builtin.env', 'SUBLET_NOTHING_CHANGED') == '1'
-    and not sublet_trial.lease_is_clock_time and sublet_trial.problems | length == 0
+    and not sublet_trial.lease_is_clock_time and sublet_trial.problems | length == 0 and sublet_trial.guarded
     and (sublet_trial.preflight.borrowing or not __sublet_borrowing | default(true))
 
 - name: Inspect the node
@@ -21,12 +21,9 @@
     strict: "{{ __sublet_strict | default(true) }}"
   register: sublet_trial
 
-- name: Say what check mode cannot show
-  ansible.builtin.debug:
-    msg: "would run; not verified ({{ sublet_trial.unverified }})"
-  changed_when: true
-  run_once: true  # noqa: run-once[task]
-  when: sublet_trial.unverified | length > 0
+- name: See to what the step lacks
+  ansible.builtin.include_tasks: prerequisites.yml
+  when: sublet_trial.unverified | length > 0 or sublet_trial.rearm
 
 - name: Leave a step whose prerequisites are missing
   ansible.builtin.meta: end_play
