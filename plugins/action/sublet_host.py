@@ -57,7 +57,7 @@ def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
         yield "sublet_fabric_interface is not set; `ip -br address` on the node lists its interfaces"
     if not 1024 <= host["ray_port"] <= 64000:
         yield f"sublet_ray_port must be from 1024 to 64000, not {host['ray_port']}"
-    for name, least in (("fuse", lease.SHORTEST_RENEWAL), ("grace", 1)):
+    for name, least in (("fuse", lease.SHORTEST_RENEWAL), ("grace", 1), ("settle", 1), ("boot_wait", 1)):
         try:
             if durations.seconds(host[name]) < least:
                 yield f"sublet_{name} must be at least {least}s, not {host[name]}"
@@ -128,7 +128,7 @@ class ActionModule(ActionBase):
         places = {name.lower(): value for name, value in vars(layout).items() if name.isupper()}
         return {
             **host,
-            **{name: durations.seconds(host[name]) for name in ("fuse", "grace")},
+            **{name: durations.seconds(host[name]) for name in ("fuse", "grace", "settle", "boot_wait")},
             **{name: host[name] and system.size(host[name]) for name in ("reserve", "rate_limit")},
             "archive": host["archive"] and os.path.normpath(host["archive"]),
             "head": heads[0],

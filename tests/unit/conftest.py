@@ -8,7 +8,7 @@ import time
 import pytest
 from stand_ins import Clock, Systemd, Web, open_loan, take
 
-from sublet_node import audit, kinds, layout, ledger, notify, shm, survey, system
+from sublet_node import audit, kinds, layout, ledger, notify, restoring, shm, survey, system
 
 HARMLESS_PROGRAMS = ("sh", "test", "sleep")
 
@@ -27,6 +27,8 @@ def sandbox(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(kinds, "LINGERING", f"{root}{kinds.LINGERING}")
     monkeypatch.setattr(survey, "_accounts", lambda path, read=survey._accounts: read(f"{root}{path}"))
     monkeypatch.setattr(notify, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(restoring, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(restoring, "BOOT_WAIT_SECONDS", 0)
     monkeypatch.setattr(ledger, "RESERVE_BYTES", 64)
     monkeypatch.setattr(os, "fsync", lambda _: None)  # for speed; faults.Disk keeps track of what is durable
     for name in HARMLESS_PROGRAMS:

@@ -146,7 +146,7 @@ def test_whole_copy_wins_over_a_flipped_bit_outside_the_entries(mended, sound, f
 @pytest.mark.parametrize("which", [0, 1], ids=["ledger", "copy"])
 def test_whole_copy_wins_over_a_flipped_format_number(mended, which):
     written = mended()
-    rewrite(lambda text: text.replace('"format": 2', '"format": 6'), [copies()[which]])
+    rewrite(lambda text: text.replace(f'"format": {ledger.FORMAT}', '"format": 7'), [copies()[which]])
     assert ledger.read().data == written.data
 
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-import re
 import socket
 import time
 from contextlib import suppress
 from typing import Any
 
-from . import client, containers, gpus, layout, system
+from . import client, containers, gpus, liveness, reloading, system
 
 Check = dict[str, Any]
+
+# A key of a later release must not pass for want of being understood.
+KEYS = frozenset(
+    {"unit", "may_finish", "container", "engine", "user", "running", "http", "tcp", "command", "completion", "model"}
+    | {"api_key_file", "port_closed", "gpus_free", "share", "gpus_held", "group", "reload_harms"}
+)
 
 
 def _connect(target: str | int) -> None:
@@ -21,14 +26,6 @@ def _connect(target: str | int) -> None:
         raise OSError(f"TCP {target}: {error}") from error
 
 
-def _is_running(command: str | list[str], user: str | None) -> bool:
-    """`pgrep raylet` also finds ours, and the stop command that goes with it would end the trial."""
-    done, ours = system.run_as(user, system.shell(command)), system.group_id(layout.GROUP)
-    pids = [int(pid) for pid in re.findall(r"^\d+\b", done.stdout, re.MULTILINE)]
-    only_ours = ours is not None and {system.group_of_process(pid) for pid in pids} - {None} == {ours}
-    return done.returncode == 0 and not only_ours
-
-
 def _idle_gpus(wanted: list[int], group: int) -> set[int]:
     """After the driver's packages are upgraded nvidia-smi fails, while the workers go on serving."""
     with suppress(OSError):
@@ -36,24 +33,27 @@ def _idle_gpus(wanted: list[int], group: int) -> set[int]:
     return set()
 
 
+def _has_finished(check: Check, unit: dict[str, str]) -> bool:
+    is_over = (unit["ActiveState"], unit.get("Result"), unit.get("Job", "")) == ("inactive", "success", "")
+    return is_over and bool(check.get("may_finish"))
+
+
 def _verify(check: Check) -> None:
+    if unknown := sorted(set(check) - KEYS):
+        raise OSError(f"this release does not know the check {unknown[0]}")
     user = check.get("user")
     if check.get("unit"):
         unit = system.unit(check["unit"], "Result", "Job", user=user)
-        if check.get("may_finish") and (unit["ActiveState"], unit.get("Result"), unit.get("Job", "")) == (
-            "inactive",
-            "success",
-            "",
-        ):
+        if _has_finished(check, unit):
             return
         if unit["ActiveState"] != "active":
             raise OSError(f"{check['unit']} is {unit['ActiveState']}")
     if check.get("container"):
         containers.verify(check["engine"], user, check["container"])
-    if check.get("running") and not _is_running(check["running"], user):
+    if check.get("running") and not liveness.ask(check["running"], user)[0]:
         raise OSError("it is not running")
     if check.get("http"):
-        client.fetch(check["http"], key_file=check.get("api_key_file"))
+        client.answers(check["http"], key_file=check.get("api_key_file"))
     if check.get("tcp"):
         _connect(check["tcp"])
     if command := check.get("command"):
@@ -69,13 +69,16 @@ def _verify(check: Check) -> None:
         raise OSError(short)
     if check.get("gpus_held") and (idle := _idle_gpus(check["gpus_held"], check["group"])):
         raise OSError(f"no worker of ours is on GPU {min(idle)}")
+    if check.get("reload_harms") and not reloading.harms():
+        raise OSError("no container would lose its GPUs")
 
 
 def has_died(check: Check) -> bool:
     """Whether its unit or container has stopped, so that waiting is no use."""
     if check.get("unit"):
-        unit = system.unit(check["unit"], "Job", user=check.get("user"))
-        return unit["ActiveState"] not in system.RUNNING and not unit.get("Job")  # A job may wait for another unit.
+        unit = system.unit(check["unit"], "Job", "Result", user=check.get("user"))
+        # A job may wait for another unit.
+        return not (unit["ActiveState"] in system.RUNNING or unit.get("Job") or _has_finished(check, unit))
     with suppress(OSError):
         if check.get("container"):
             found = containers.inspect(check["engine"], check.get("user"), [check["container"]])

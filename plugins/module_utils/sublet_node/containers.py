@@ -5,10 +5,11 @@ from __future__ import annotations
 import graphlib
 import json
 import os
+import shlex
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import system
@@ -20,6 +21,8 @@ _SERVICE_LABEL = "com.docker.compose.service"
 _NEEDS_LABEL = "com.docker.compose.depends_on"
 # Each exists once its engine has run since boot.
 _IN_USE = {"docker": ("/run/docker.pid", "/run/snap.docker"), "podman": ("/run/libpod",)}
+# An engine that looks at a container's health less often than this is not waited for.
+_USUAL_HEALTH_INTERVAL = 30
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,75 @@ class Container:
     removed_on_stop: bool
     labels: dict[str, str]
     id: str = ""
+    shown: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)  # It may hold secrets.
+
+    def _of(self, part: str, key: str) -> Any:
+        return (self.shown.get(part) or {}).get(key)
+
+    @property
+    def image(self) -> str:
+        return str(self._of("Config", "Image"))
+
+    @property
+    def pid(self) -> int:
+        return int(self._of("State", "Pid") or 0)
+
+    @property
+    def exit_status(self) -> int:
+        return int(self._of("State", "ExitCode") or 0)
+
+    @property
+    def restart_policy(self) -> str:
+        return str((self._of("HostConfig", "RestartPolicy") or {}).get("Name") or "no")
+
+    @property
+    def stop_seconds(self) -> int:
+        """Its own limit before it is killed, with time for the engine. -1 is no limit."""
+        own = self._of("Config", "StopTimeout") or 0
+        return int(3600 if own < 0 else own + 60)
+
+    @property
+    def health_test(self) -> dict[str, Any]:
+        """Its times are in nanoseconds."""
+        return dict(self._of("Config", "Healthcheck") or {})
+
+    @property
+    def published(self) -> list[str]:
+        bound = (self._of("HostConfig", "PortBindings") or {}).items()
+        tcp = (each for port, bindings in bound if port.endswith("/tcp") for each in bindings or [])
+        return [f"{each.get('HostIp') or '*'}:{each['HostPort']}" for each in tcp if each.get("HostPort")]
+
+    @property
+    def bound_paths(self) -> list[str]:
+        return [each["Source"] for each in self.shown.get("Mounts") or [] if each.get("Type") == "bind"]
+
+    @property
+    def has_gpus_by_hook(self) -> bool:
+        requests = [each for each in self._of("HostConfig", "DeviceRequests") or [] if each.get("Driver") != "cdi"]
+        visible = (each for each in self._of("Config", "Env") or [] if each.startswith("NVIDIA_VISIBLE_DEVICES="))
+        by_runtime = self._of("HostConfig", "Runtime") == "nvidia" and any(
+            each.partition("=")[2] not in ("", "void", "none") and "/gpu=" not in each for each in visible
+        )
+        named = any(each["PathOnHost"].startswith("/dev/nvidia") for each in self._of("HostConfig", "Devices") or [])
+        return bool(requests or by_runtime) and not named and not self._of("HostConfig", "Privileged")
+
+    @property
+    def service(self) -> str | None:
+        return self.labels.get(_SERVICE_LABEL)
+
+    @property
+    def waits_for(self) -> list[str]:
+        """The services of its Compose project that must be healthy before it starts."""
+        needs = (each.split(":") for each in self.labels.get(_NEEDS_LABEL, "").split(","))
+        return [service for service, *how in needs if "service_healthy" in how]
+
+    def compose_up(self, engine: str) -> str | None:
+        """The command that made it, if Compose did."""
+        if not (listed := self.labels.get(f"{PROJECT_LABEL}.config_files")):
+            return None
+        folder = self.labels.get(f"{PROJECT_LABEL}.working_dir", "")
+        named = (word for each in listed.split(",") for word in ("-f", os.path.join(folder, each)))
+        return shlex.join([engine, "compose", "-p", self.labels[PROJECT_LABEL], *named, "up", "-d"])
 
     @property
     def running(self) -> bool:
@@ -47,6 +119,7 @@ class Container:
             removed_on_stop=bool(shown["HostConfig"].get("AutoRemove")),
             labels=shown["Config"].get("Labels") or {},
             id=shown.get("Id", ""),
+            shown=shown,
         )
 
 
@@ -81,6 +154,10 @@ def inspect(engine: str, user: str | None, wanted: Sequence[str]) -> list[Contai
     return [each for each in found if each.name in wanted]
 
 
+def running(engine: str, user: str | None) -> list[Container]:
+    return inspect(engine, user, names(engine, user))
+
+
 def of_project(engine: str, user: str | None, project: str) -> list[Container]:
     """Each after those that it depends on, and otherwise in the order in which they were started."""
     found = inspect(engine, user, names(engine, user, "--all", f"--filter=label={PROJECT_LABEL}={project}"))
@@ -99,6 +176,17 @@ def verify(engine: str, user: str | None, name: str) -> None:
     found = inspect(engine, user, [name])
     status = "missing" if not found else found[0].status
     if status == "running" and found[0].health in ("starting", "unhealthy"):
-        status = found[0].health
+        status = "running" if _is_healthy_before_its_turn(engine, user, found[0]) else found[0].health
     if status != "running":
         raise OSError(f"container {name} is {status}")
+
+
+def _is_healthy_before_its_turn(engine: str, user: str | None, container: Container) -> bool:
+    """Runs the container's own health command, if the engine will not for a long while."""
+    kind, *words = container.health_test.get("Test") or [""]
+    is_rare = container.health_test.get("Interval", 0) / 1e9 > _USUAL_HEALTH_INTERVAL
+    if container.health != "starting" or not is_rare or not words:
+        return False
+    shell = container.shown["Config"].get("Shell") or ["/bin/sh", "-c"]
+    command = [*shell, *words] if kind == "CMD-SHELL" else words
+    return system.run_as(user, [engine, "exec", container.name, *command]).returncode == 0

@@ -35,6 +35,7 @@ WAIVABLE = (
     "port-in-use",
     "ram-short",
     "rehearsal-failed",
+    "reload-revokes-gpus",
     "resident-unhealthy",
     "serving-user",
     "shm-unusable",

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Callable
 from typing import Any
 
-from . import belongings, checks, containers, files, system
+from . import belongings, checks, containers, files, liveness, remaking, scripts, succession, system, units
 
 Entry = dict[str, Any]
 
@@ -87,9 +87,9 @@ def _undo_path(entry: Entry, backups: str) -> None:
     except OSError as error:
         if isinstance(error, files.NotAFile) or error.errno in (errno.ELOOP, errno.ENOTDIR):
             raise LeftAlone("it, or a folder above it, is now a link or another kind of file") from error
-        if isinstance(error, PermissionError) or error.errno == errno.EROFS:
+        if isinstance(error, PermissionError) and error.errno is None:
             raise LeftAlone(str(error)) from error
-        raise
+        raise  # A filesystem that is read-only now may be writable later.
 
 
 def _remove(entry: Entry) -> None:
@@ -131,21 +131,39 @@ def _undo_unit(entry: Entry, _backups: str) -> None:
     name, user = entry["name"], entry.get("user")
     if user:
         _wake_manager_of(user)
-    state = system.unit(name, user=user)
-    if entry["state"] == "stopped":
-        if state["ActiveState"] != "inactive":
-            done = system.systemctl("stop", "--", name, user=user, timeout=STOP_SECONDS)
-            system.systemctl("reset-failed", "--", name, user=user)
-            if system.unit(name, user=user)["ActiveState"] != "inactive":
-                raise OSError(system.complaint(done))
-    elif state["LoadState"] in ("not-found", "masked"):
-        raise LeftAlone(f"the unit is now {state['LoadState']}")
-    elif state["ActiveState"] != "active":
+    if entry["state"] != "stopped":
+        _start_unit(entry, name, user)
+    elif system.unit(name, user=user)["ActiveState"] != "inactive":
+        patience = max(STOP_SECONDS, entry.get("stop_seconds", 0))
+        done = system.systemctl("stop", "--", name, user=user, timeout=patience)
         system.systemctl("reset-failed", "--", name, user=user)
-        options = ["--no-block"] if entry.get("job") else []
-        done = system.systemctl("start", *options, "--", name, user=user, timeout=START_SECONDS)
-        if done.returncode not in (0, system.TIMED_OUT):
+        if system.unit(name, user=user)["ActiveState"] != "inactive":
             raise OSError(system.complaint(done))
+
+
+def _start_unit(entry: Entry, name: str, user: str | None) -> None:
+    state = system.unit(name, "Job", "UnitFileState", user=user)
+    if state["ActiveState"] == "active" and not state.get("Job"):  # The job may be our stop, still in the queue.
+        return
+    if state["LoadState"] in ("not-found", "masked"):
+        raise LeftAlone(f"the unit is now {state['LoadState']}")
+    if state["ActiveState"] == "deactivating":
+        units.await_stopped(name, user, entry.get("stop_seconds", STOP_SECONDS))
+    elif state["ActiveState"] not in system.RUNNING:
+        if entry.get("enabled") and state.get("UnitFileState") == "disabled":
+            raise LeftAlone("it was disabled during the loan, and so was not started")
+        _refuse_if_its_port_is_taken(entry)
+    system.systemctl("reset-failed", "--", name, user=user)
+    options = ["--no-block"] if entry.get("job") else []
+    done = system.systemctl("start", *options, "--", name, user=user, timeout=START_SECONDS)
+    if done.returncode not in (0, system.TIMED_OUT):
+        raise OSError(system.complaint(done))
+
+
+def _refuse_if_its_port_is_taken(entry: Entry) -> None:
+    if found := succession.taken(entry.get("ports", []), entry["name"]):
+        who, is_lasting = found
+        raise LeftAlone(f"{who}, so it was not started") if is_lasting else OSError(who)
 
 
 def _wake_manager_of(user: str) -> None:
@@ -174,6 +192,9 @@ def _undo_mount(entry: Entry, _backups: str) -> None:
 
 
 def _undo_command(entry: Entry, _backups: str) -> None:
+    if entry.get("launches") and "unless" in entry:
+        _start_script(entry)
+        return
     if "unless" in entry and not checks.problem(entry["unless"]):
         return
     if entry.get("launches"):
@@ -184,16 +205,35 @@ def _undo_command(entry: Entry, _backups: str) -> None:
         raise OSError(system.complaint(done))
 
 
+def _start_script(entry: Entry) -> None:
+    if not scripts.finish_stopping(entry):
+        start = liveness.line_of(entry["argv"])
+        raise LeftAlone(f"its test has never said no, so whether it runs is unknown. If it does not, run: {start}")
+    if not scripts.is_up(entry) and not scripts.is_starting(entry):
+        _refuse_if_its_port_is_taken(entry)
+        scripts.launch(entry)
+
+
 def _undo_container(entry: Entry, _backups: str) -> None:
-    engine, user = entry["engine"], entry.get("user")
-    found = containers.inspect(engine, user, [entry["name"]])
-    if entry.get("state") == "stopped":
-        if found and found[0].running:
-            _undo_command({"argv": [engine, "stop", "--", entry["name"]], "user": user}, "")
-    elif not found:
-        raise LeftAlone("the container has been removed")
-    elif not found[0].running:
-        system.launch(user, [engine, "start", "--", entry["name"]], START_SECONDS)
+    engine, user, name = entry["engine"], entry.get("user"), entry["name"]
+    found = next(iter(containers.inspect(engine, user, [name])), None)
+    if not found and entry.get("state") != "stopped":
+        raise LeftAlone(f"the container has been removed{remaking.advice(entry)}")
+    # The instance that we told to stop is on its way out, however well it looks.
+    is_leaving = found and found.started == entry.get("seen", {}).get("started")
+    if found and found.running and (is_leaving or entry.get("state") == "stopped"):
+        done = system.run_as(user, [engine, "stop", "--", name], max(STOP_SECONDS, found.stop_seconds))
+        if done.returncode:
+            raise OSError(system.complaint(done))
+    if not found or entry.get("state") == "stopped":
+        return
+    if is_leaving or not found.running:
+        if entry.get("enabled") and found.restart_policy == "no":
+            raise LeftAlone("its restart policy was turned off during the loan, and so it was not started")
+        _refuse_if_its_port_is_taken(entry)
+        system.launch(user, [engine, "start", "--", name], START_SECONDS)
+    if "remake" in entry:
+        files.remove(files.resolved(entry["remake"]))
 
 
 def _undo_check(entry: Entry, _backups: str) -> None:

@@ -18,13 +18,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from . import files, kinds, layout, ledger_file, salvage, system, timer
+from . import durations, files, kinds, layout, ledger_file, salvage, system, timer
 from .findings import refusal
 
 FORMAT, PHASES = ledger_file.FORMAT, ledger_file.PHASES
 
 # Freed as the node is given back: restoring a file and removing a user need room, even on a full disk.
 RESERVE_BYTES = 8 << 20
+# Whoever holds the lock may be waiting for a resident that is slow to stop or to start.
+LOCK_SECONDS = 3600
 
 
 class Ledger:
@@ -92,6 +94,8 @@ class Ledger:
                     each["before"] = each["before"] if dry_run else kinds.capture(each, self.backups, each["number"])
             if known and "excused" in known:
                 entry = {**entry, "excused": known["excused"]}
+            if known and "needs" in known:  # What it needs may have been stopped by now.
+                entry = {**entry, "needs": known["needs"] | entry.get("needs", {})}
             if known and known == {**known, **entry}:
                 continue
             changed = True
@@ -130,9 +134,12 @@ class Ledger:
     def close(self) -> None:
         with suppress(FileNotFoundError):
             os.unlink(layout.LEDGER_COPY)
+        latest = max((path.stat().st_mtime_ns for path in _closed() if path.name != "closing"), default=0)
         self.move(self.loan["id"])
         with suppress(OSError):
             self._write()
+        if os.stat(self.folder).st_mtime_ns <= latest:  # The clock has been set back, and this is still the last loan.
+            os.utime(self.folder, ns=(latest + 10**9,) * 2)
 
     def start(self) -> dict[str, Any] | None:
         """The node as it was when the loan began."""
@@ -147,6 +154,8 @@ class Ledger:
             later = (e for e in self.entries[start.get("number", 0) :] if e["phase"] == "residents")
             last = next((e for e in later if e["kind"] == "check" and kinds.label(e) == kinds.label(start)), start)
             times = {"since": start.get("since"), "until": last.get("at"), "status": last["status"]}
+            if problem := start.get("detail") or last.get("detail"):
+                times["problem"] = problem
             found.append({"resident": start.get("resident", start["name"]), "part": kinds.label(start), **times})
         return found
 
@@ -202,10 +211,14 @@ def _bytes_of(path: str) -> bytes:
     return content
 
 
+def _closed() -> list[Path]:
+    return [path for path in Path(layout.LEDGER).glob("*") if path.name[0].isdigit() or path.name == "closing"]
+
+
 def last_closed() -> Ledger | None:
-    """By the node's own clock: a loan's id begins with its controller's."""
-    closed = [path for path in Path(layout.LEDGER).glob("*") if path.name[0].isdigit() or path.name == "closing"]
-    return read(max(closed, key=lambda path: (path.stat().st_mtime_ns, path.name)).name) if closed else None
+    """By their folders' times, which closing keeps in order: a loan's id begins with its controller's clock."""
+    closed = sorted(_closed(), key=lambda path: (path.name == "closing", path.stat().st_mtime_ns, path.name))
+    return read(closed[-1].name) if closed else None
 
 
 def make_folder() -> None:
@@ -224,10 +237,27 @@ def locked() -> Iterator[Ledger | None]:
         return
     descriptor = os.open(layout.LEDGER, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _lock(descriptor)
         yield read()
     finally:
         os.close(descriptor)
+
+
+def _lock(descriptor: int) -> None:
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.02)
+    message = f"Another process has held this node's ledger for {durations.text(LOCK_SECONDS)}"
+    raise refusal("loan-held", message, f"Find it with sudo lslocks | grep {layout.LEDGER}, and end it if it is stuck.")
+
+
+def held() -> Ledger:
+    """The open ledger, for a caller that has the lock."""
+    if (book := read()) is None:
+        raise refusal("step-missing", "No loan is open on this node", "Run invoke trial.lease first.")
+    return book
 
 
 def mend(book: Ledger) -> None:
@@ -243,9 +273,7 @@ def mend(book: Ledger) -> None:
 @contextmanager
 def required() -> Iterator[Ledger]:
     with locked() as ledger:
-        if ledger is None:
-            raise refusal("step-missing", "No loan is open on this node", "Run invoke trial.lease first.")
-        yield ledger
+        yield ledger or held()
 
 
 @contextmanager

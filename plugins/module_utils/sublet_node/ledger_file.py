@@ -11,7 +11,7 @@ from typing import Any
 
 from . import files
 
-FORMAT = 2
+FORMAT = 3
 PHASES = ("stop", "files", "residents", "cleanup", "release")
 _STATUSES = ("open", "done", "left", "failed")
 _LOAN: dict[str, Any] = {
@@ -64,7 +64,11 @@ def decode(raw: bytes) -> Reading:
         return Reading(data["format"])
 
     numbers = {name: int(value) for name, value in re.findall(r'"(format|serial|count)": (\d{1,9})', text[:80])}
-    reading = Reading(1 if numbers.get("format") == 1 else FORMAT, numbers.get("serial", 0), numbers.get("count"))
+    reading = Reading(
+        numbers["format"] if 0 < numbers.get("format", 0) < FORMAT else FORMAT,
+        numbers.get("serial", 0),
+        numbers.get("count"),
+    )
     for record in _records(text):
         if is_loan(record):
             reading.loan = record

@@ -5,18 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from . import client, containers, gpus, layout, owners, system
+from . import client, containers, gpus, layout, owners, processes, supervisors, system
 from .owners import Owner
 
-# Stopping one of these would end someone's session, or every job that it has started.
-_HOSTS_OTHERS = re.compile(
-    r"(gdm3?|sddm|lightdm|display-manager|sshd?|crond?|atd|docker|containerd|slurmd|slurmstepd|getty@.*"
-    r"|(org\.)?(gnome|kde|plasma)\b.*|app-.*|dbus.*)\.service"
-)
 # Ports from here up belong to torch.distributed, NCCL and Gloo, which a stray request can upset.
 _FIRST_INTERNAL_PORT = 29500
 _MOST_PORTS = 4
@@ -35,19 +30,19 @@ def find() -> list[dict[str, Any]]:
     for process in gpus.processes():
         on_gpus.setdefault(everyone.get(process["pid"], Owner("none")), []).append(process)
     found: list[dict[str, Any]] = []
-    for owner, processes in on_gpus.items():
+    for owner, held in on_gpus.items():
         try:
             resident, published = _resident(owner)
         except (NotProposed, OSError) as reason:
-            found.append({"processes": processes, "why_not": str(reason)})
+            found.append({"processes": held, "why_not": str(reason)})
             continue
         # Several containers of one Compose project are one resident.
         same = next((each for each in found if resident.items() <= each.get("resident", {}).items()), None)
         if not same:
             found.append(same := {"processes": [], "resident": resident})
-        same["processes"] += processes
+        same["processes"] += held
         pids = {pid for pid, each in everyone.items() if each == owner}
-        if "check" not in same["resident"] and (check := likely_check(published or list(_listening(pids)))):
+        if "check" not in same["resident"] and (check := likely_check(published or _listening(pids))):
             same["resident"]["check"] = check
     return found
 
@@ -66,9 +61,10 @@ def _resident(owner: Owner) -> tuple[dict[str, Any], list[str]]:
         raise NotProposed(f"is in container {owner.name[:12]}, which {owner.kind} does not list")
     shown = system.run_as(owner.user, [owner.kind, "port", container.name]).stdout
     published = re.findall(r"/tcp -> (\S+)", shown)
-    # podman-compose sets this label whether or not such a unit runs the project.
-    if (unit := container.labels.get("PODMAN_SYSTEMD_UNIT")) and system.is_running(unit, owner.user):
-        return _unit(unit, owner.user), published
+    if manager := supervisors.orchestrator_of(container):
+        raise NotProposed(f"is in container {container.name}, which {manager} would replace; drain the node first")
+    if unit := supervisors.unit_of(container, owner.user):
+        return _unit(unit.name, unit.user), published
     if container.removed_on_stop:
         raise NotProposed(f"is in container {container.name}, which was run with --rm; declare whatever starts it")
     project = container.labels.get(containers.PROJECT_LABEL)
@@ -79,18 +75,17 @@ def _resident(owner: Owner) -> tuple[dict[str, Any], list[str]]:
 def _unit(name: str, user: str | None) -> dict[str, Any]:
     if name in (layout.RAY_UNIT, layout.SERVER_UNIT):
         raise NotProposed("belongs to a sublet trial; the residents that it has paused show only after its teardown")
-    if _HOSTS_OTHERS.fullmatch(name):
+    if owners.hosts_others(name):
         raise NotProposed(f"runs under {name}, which also hosts a desktop or others' jobs")
     if system.unit(name, "Transient", user=user).get("Transient") == "yes":
         raise NotProposed(f"runs in the transient unit {name}, which could not be started again")
     return {"name": name.removesuffix(".service"), "unit": name, **({"user": user} if user else {})}
 
 
-def _listening(pids: set[int]) -> Iterator[str]:
-    shown = system.run(["ss", "--no-header", "--listening", "--tcp", "--numeric", "--processes"]).stdout
-    for line in shown.splitlines():
-        if pids & set(map(int, re.findall(r"pid=(\d+)", line))):
-            yield line.split()[3]
+def _listening(pids: set[int]) -> list[str]:
+    with suppress(OSError):
+        return [address for address, holders in processes.listeners().items() if holders & pids]
+    return []
 
 
 def likely_check(addresses: Sequence[str]) -> dict[str, Any] | None:

@@ -13,6 +13,11 @@ from . import system
 PROC = "/proc"
 _CONTAINER = re.compile(r"/(docker|libpod)(?:-payload)?[-/]([0-9a-f]{64})\b")
 _USERS_MANAGER = re.compile(r"/user@(\d+)\.service(?=/)")
+# Stopping one of these would end someone's session, or every job that it has started.
+_HOSTS_OTHERS = re.compile(
+    r"(gdm3?|sddm|lightdm|display-manager|sshd?|crond?|atd|docker|containerd|slurmd|slurmstepd|getty@.*"
+    r"|(org\.)?(gnome|kde|plasma)\b.*|app-.*|dbus.*)\.service"
+)
 
 
 class Owner(NamedTuple):
@@ -37,12 +42,18 @@ def of_cgroup(listing: str) -> Owner:
     return Owner("unit", unit, user) if unit.endswith(".service") else Owner("none")
 
 
+def hosts_others(unit: str) -> bool:
+    return bool(_HOSTS_OTHERS.fullmatch(unit))
+
+
+def of_process(pid: int) -> Owner:
+    with suppress(OSError):
+        return of_cgroup(Path(PROC, str(pid), "cgroup").read_text(errors="replace"))
+    return Owner("none")
+
+
 def of_every_process() -> dict[int, Owner]:
-    found = {}
-    for pid in filter(str.isdecimal, os.listdir(PROC)):
-        with suppress(OSError):
-            found[int(pid)] = of_cgroup(Path(PROC, pid, "cgroup").read_text(errors="replace"))
-    return found
+    return {pid: of_process(pid) for pid in map(int, filter(str.isdecimal, os.listdir(PROC)))}
 
 
 def private_ram(pid: int) -> int:

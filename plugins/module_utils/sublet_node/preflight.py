@@ -33,6 +33,7 @@ def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
     doubts = [*_versions(host, wanted["versions"]), *neighbours.other_rays(host["residents"])]
     doubts += equipment.narrow_links(host)
     obstacles += trust.obstacles(host)
+    (obstacles if wanted["borrowing"] else doubts).extend(quiet.harm_of_reloading(host["residents"], plan))
     doubts += trust.doubts(host)
     for each in plan.health:
         if each["state"] == "unhealthy":

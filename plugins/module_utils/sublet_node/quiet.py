@@ -3,18 +3,41 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from . import checks, containers, files, kinds, layout, ledger, residents, system
-from .findings import Finding, refusal
+from . import (
+    bystanders,
+    checks,
+    containers,
+    kinds,
+    layout,
+    ledger,
+    obstacles,
+    owners,
+    processes,
+    reloading,
+    residents,
+    scripts,
+    stopping,
+    succession,
+    supervisors,
+    system,
+    traces,
+    units,
+)
+from .findings import Finding, Refusal
 from .residents import Resident
+from .stopping import carry_out as carry_out
+from .stopping import has_work as has_work
 
 DEFAULT_TIMEOUT = 300
 # systemd stops these along with a unit, and does not start them with it again.
-_DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf", "RequisiteOf")
-_PROPERTIES = ("Transient", "Type", "TriggeredBy", "Triggers", "Accept", *_DEPENDENTS)
+_DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf", "RequisiteOf", "PropagatesStopTo")
+_PROPERTIES = ("Type", "TriggeredBy", "Triggers", "Accept", "WantedBy", "Before", *_DEPENDENTS, *units.PROPERTIES)
 
 # Masking under /run does nothing for a unit in /etc, and a Condition would let its dependents start.
 # The file names itself, so that removing it frees the unit even where systemd cannot be reloaded.
@@ -34,25 +57,54 @@ class Plan:
     findings: list[Finding] = field(default_factory=list)  # With any, the plan must not be carried out.
 
 
-def plan(declared: Sequence[Resident], only_ray: bool = False) -> Plan:
-    """For these residents, and the running units that would fall with them."""
-    planner = _Planner(declared)
+def plan(declared: Sequence[Resident], only_ray: bool = False, settle: int = 0, boot_wait: int = 0) -> Plan:
+    """For these residents, and the running units that would fall with them. `restoring` heeds the two waits."""
+    planner = _Planner(declared, only_ray, {"settle": settle, "boot_wait": boot_wait})
     for resident in declared:
         if resident.get("ray") or not only_ray:
             planner.visit(resident)
+    planner.finish()
     return planner.plan
 
 
+def harm_of_reloading(declared: Sequence[Resident], whole: Plan) -> list[Finding]:
+    """Holding a unit down takes a reload. A container that is stopped right afterwards gets new GPUs at its start."""
+
+    def reloads(found: Plan) -> bool:
+        return any(not each["user"] for each in found.drop_ins)
+
+    if not reloads(whole) or not (harmed := reloading.harms()):
+        return []
+    first = earlier if reloads(earlier := plan(declared, only_ray=True)) else whole
+    staying = set(harmed) - {each["name"] for each in first.stops if each.get("engine") == "docker"}
+    stopped = {(each.get("user"), each["name"]) for each in first.entries if kinds.starts_resident(each)}
+    run_by = {
+        each.name: supervisors.unit_of(each, None) for each in containers.inspect("docker", None, sorted(staying))
+    }
+    message = "Container {} would lose its GPUs when systemd is reloaded, which holding a unit down takes"
+    fix = "Have it run with --device nvidia.com/gpu=... in place of --gpus, or declare it a resident."
+    return [
+        Finding("reload-revokes-gpus", message.format(name), fix)
+        for name, unit in run_by.items()
+        if not unit or (unit.user, unit.name) not in stopped
+    ]
+
+
 class _Planner:
-    def __init__(self, declared: Sequence[Resident]) -> None:
+    def __init__(self, declared: Sequence[Resident], only_ray: bool, waits: dict[str, int]) -> None:
         # One slow answer should not excuse a resident from coming back.
         found = [
             residents.health_of(resident) if first["state"] == "unhealthy" else first
             for resident, first in zip(declared, residents.health(declared))
         ]
-        self.declared, self.plan = declared, Plan(health=found)
+        self.declared, self.only_ray, self.waits, self.plan = declared, only_ray, waits, Plan(health=found)
         book = ledger.read()
-        self.recorded = set(map(kinds.key, book.pending() if book else []))
+        baseline = book.loan["baseline"].get("residents", []) if book else []
+        self.ran_at_first = {each["name"] for each in baseline if each.get("state") == "healthy"}
+        self.starts: list[kinds.Entry] = []
+        self.fall_with: dict[str, list[str]] = {}  # for each unit's label, those of the units that it takes down
+        self.recorded = {kinds.key(each): each for each in (book.pending() if book else [])}
+        self.paused = {each.get("resident") for each in self.recorded.values() if kinds.starts_resident(each)}
         self.seen: set[tuple[str | None, str]] = set()
         self.health = {each["name"]: each for each in found}
         self.by_unit = {(each["user"], each["unit"]): resident for each, resident in zip(found, declared)}
@@ -70,7 +122,65 @@ class _Planner:
             # A check alone cannot tell a resident from our server on its port, nor a stopped one from a slow one.
             if found["kind"] != "command" or resident.get("running"):
                 hold = {"kind": "watch", "phase": "files", "name": resident["name"], "resident_to_hold": resident}
-                self.plan.entries.append(hold)
+                self.plan.entries.append(
+                    hold | {"is_restarting": self.waits} if self._is_restarting(resident) else hold
+                )
+
+    def _is_restarting(self, resident: Resident) -> bool:
+        """It is stopped just now, but ran when the loan began, or a shell is about to start it."""
+        if self.health[resident["name"]]["state"] != "stopped" or resident["name"] in self.paused:
+            return False
+        is_awaited = resident.get("start") and traces.is_about_to_start(resident["start"], resident.get("user"))
+        return bool(is_awaited) or resident["name"] in self.ran_at_first
+
+    def finish(self) -> None:
+        for start in self.starts:
+            start["needs"] = self._needs_of(start) | start.get("needs", {})
+        if self.plan.stops:
+            name = f"the services beside {'the paused Ray' if self.only_ray else 'the residents'}"
+            self.plan.entries.append(bystanders.watch(name, self._staying(), self.waits["settle"]))
+
+    def _needs_of(self, start: kinds.Entry) -> dict[str, str]:
+        """The labels of those that must be well before it starts, also by way of one that is stopped."""
+        declared = {each["name"]: each.get("needs") or [] for each in self.declared}
+        names, labels = list(declared.get(start["resident"], [])), [kinds.label(start)]
+        for name in names:
+            names += (each for each in declared.get(name, []) if each not in names)
+        for label in labels:
+            labels += (each for each, falling in self.fall_with.items() if label in falling and each not in labels)
+        needed = (each for each in self.starts if each["resident"] in names or kinds.label(each) in labels[1:])
+        return dict.fromkeys(map(kinds.label, needed), "well")
+
+    def _staying(self) -> list[list[Any]]:
+        """What runs now and is not to be stopped. A container that one of the paused units runs comes back with it."""
+        leaving = {(each.get("engine", "systemd"), each.get("user"), each["name"]) for each in self.starts}
+        users = {None, *(each.get("user") or None for each in self.declared)}
+        engines = {(each, None) for each in containers.in_use()} | {
+            each[:2] for each in leaving if each[0] != "systemd"
+        }
+        found = []
+        for manager, user in sorted({("systemd", user) for user in users} | engines, key=str):
+            with suppress(OSError):
+                if manager == "systemd":
+                    names = bystanders.running_units(user)
+                else:
+                    alone = (
+                        each for each in containers.running(manager, user) if not supervisors.orchestrator_of(each)
+                    )
+                    names = [each.name for each in alone if not supervisors.unit_of(each, user)]
+                found.append([manager, user, [name for name in names if (manager, user, name) not in leaving]])
+        return found
+
+    @cached_property
+    def _listeners(self) -> dict[str, set[int]]:
+        with suppress(OSError):
+            return processes.listeners()
+        return {}
+
+    def _ports_of_unit(self, user: str | None, name: str) -> list[str]:
+        holders = {pid for pids in self._listeners.values() for pid in pids}
+        own = (pid for pid in holders if owners.of_process(pid) == owners.Owner("unit", name, user))
+        return succession.addresses_of(own, self._listeners)
 
     def _first_time(self, user: str | None, name: str) -> bool:
         first = (user, name) not in self.seen
@@ -103,9 +213,16 @@ class _Planner:
         self.seen.update((user, each["Id"]) for each in triggers)
         for resident in declared:
             self._visit_those_that_need(resident)
-        for dependent in (name for each in group for key in _DEPENDENTS for name in each.get(key, "").split()):
+        dependents = [name for each in group for key in _DEPENDENTS for name in each.get(key, "").split()]
+        if not self.only_ray:  # A resident that wants this one, and starts after it, needs it too.
+            waiting = set(unit.get("WantedBy", "").split()) & set(unit.get("Before", "").split())
+            dependents += sorted(name for name in waiting if (user, name) in self.by_unit)
+        for dependent in dependents:
             self._visit_unit(user, dependent)
-        if declared or unit["ActiveState"] in system.RUNNING or any(map(self._falls_too, triggers)):
+        own = {each["Id"] for each in group}
+        falling = [kinds.label({"user": user, "name": name}) for name in dependents if name not in own]
+        self.fall_with[kinds.label({"user": user, "name": unit["Id"]})] = falling
+        if declared or units.means_to_run(unit, user) or any(map(self._falls_too, triggers)):
             self._add_units(user, group, connections)
 
     @staticmethod
@@ -114,29 +231,43 @@ class _Planner:
         return trigger["ActiveState"] in system.RUNNING and trigger["Id"].endswith((".socket", ".path"))
 
     def _add_units(self, user: str | None, group: list[dict[str, str]], connections: list[str]) -> None:
-        running = [unit for unit in group if unit["ActiveState"] in system.RUNNING]
+        running = [unit for unit in group if units.means_to_run(unit, user)]
         # A restored resident may want one that was stopped; unless it is required, that is held down meanwhile.
         late = not running and not any(unit.get("RequiredBy") or unit.get("BoundBy") for unit in group)
         for unit in group:
             self._hold_down(user, unit["Id"], late)
             if late and unit["ActiveState"] == "inactive":
-                self._keep_stopped(user, unit["Id"], {"kind": "unit"})
+                self._keep_stopped(user, unit["Id"], {"kind": "unit", "stop_seconds": units.stop_seconds(unit)})
         # Undone latest first, so triggers start first: a socket cannot be started under its running service.
         for unit in running:
-            if unit.get("Transient") == "yes":
-                what = f"{unit['Id']} would have to stop, but it is transient"
-                self.plan.findings.append(_transient(what, "give it a unit file, or to stop it"))
-            resident = self.by_unit.get((user, unit["Id"]), {"name": unit["Id"], "unit": unit["Id"], "user": user})
-            job = (unit.get("Type"), unit["ActiveState"]) == ("oneshot", "activating")
-            start = {"kind": "unit", "state": "running", **({"job": True} if job else {})}
-            check = None if job else {**residents.declared_check(resident), "unit": unit["Id"]}
-            if check and any(each.endswith((".timer", ".path")) for each in unit.get("TriggeredBy", "").split()):
-                check["may_finish"] = True
-            self._add_start(resident, unit["Id"], start, check)
+            self.plan.findings += obstacles.of_unit(unit, user)
+            self._add_unit(user, unit)
         if running:
             names = [unit["Id"] for unit in running] + connections
             argv = ["systemctl", *["--user"] * bool(user), "stop", "--", *names]
-            self.plan.stops.append({"name": names[0], "user": user, "argv": argv})
+            stop = {"name": names[0], "user": user, "argv": argv, "seconds": sum(map(units.stop_seconds, running))}
+            edited = [unit["Id"] for unit in running if unit.get("NeedDaemonReload") == "yes"]
+            self.plan.stops.append({**stop, "edited": edited})
+
+    def _add_unit(self, user: str | None, unit: units.Unit) -> None:
+        name, triggers = unit["Id"], unit.get("TriggeredBy", "").split()
+        resident = self.by_unit.get((user, name), {"name": name, "unit": name, "user": user})
+        job = (unit.get("Type"), unit["ActiveState"]) == ("oneshot", "activating")
+        start = {
+            "kind": "unit",
+            "name": name,
+            "state": "running",
+            "stop_seconds": units.stop_seconds(unit),
+            "enabled": unit.get("UnitFileState") == "enabled",
+            "ports": self._ports_of_unit(user, name),
+            "needs": {kinds.label({"user": user, "name": each}): "started" for each in triggers},
+            **{key: True for key, holds in (("job", job), ("restless", units.is_restless(unit))) if holds},
+        }
+        check = None if job else {**residents.declared_check(resident), "unit": name}
+        if check and (triggers or unit.get("Type") == "dbus"):
+            check["may_finish"] = True
+        is_changing = unit["ActiveState"] != "active" and not start.get("restless")
+        self._add_start(resident, start, check, units.seconds(unit.get("TimeoutStartUSec", "")), is_changing)
 
     def _hold_down(self, user: str | None, unit: str, late: bool) -> None:
         """Drop-ins for user units reach every user, so the file is named after one, and so is what it asserts."""
@@ -151,9 +282,11 @@ class _Planner:
             return
         owner = {"user": user} if user else {}
         # A user who has logged out has nothing to reload.
-        tidy = {"kind": "command", "name": "forget the drop-ins", "argv": reload, "succeeds_with": [0, 1], **owner}
+        tidy = {"kind": "command", "name": "forget the drop-ins", "argv": reload, "succeeds_with": [0, 1]}
+        # Before the residents start, where it can be, and never at the cost of a container's GPUs.
+        spares = {} if user else {"unless": {"reload_harms": True}}
         self.plan.entries += [
-            {**tidy, "phase": "cleanup"},
+            {**tidy, **owner, **spares, "phase": "cleanup" if late else "files"},
             *({"kind": "path", "phase": "cleanup", "name": each, "if_empty": True} for each in _missing(folder)),
             {"kind": "path", "phase": "residents" if late else "files", "name": path},
         ]
@@ -167,32 +300,68 @@ class _Planner:
     def _add_containers(self, resident: Resident) -> None:
         engine, found = residents.containers_of(resident)
         running = [each for each in reversed(found) if each.running]
-        for container in running:
-            self.plan.findings += _obstacles(container, resident.get("user"))
-            own = residents.declared_check(resident) if container is running[0] else {}
+        user, everyone = resident.get("user"), processes.table() if running else {}
+        for number, container in enumerate(running):
+            self.plan.findings += obstacles.of_container(container, user)
+            own = residents.declared_check(resident) if number == 0 else {}
+            inside = {container.pid} | processes.descendants([container.pid], everyone) if container.pid else set()
+            start = {
+                **_container_entry(engine, user, container),
+                "enabled": container.restart_policy != "no",
+                "ports": container.published + succession.addresses_of(inside, self._listeners),
+                "compose_up": container.compose_up(engine),
+                "restless": container.status == "restarting" and container.shown.get("RestartCount", 0) > 1,
+                "needs": {
+                    kinds.label({"user": user, "name": each.name}): "well"
+                    if each.service in container.waits_for
+                    else "started"
+                    for each in running[number + 1 :]
+                },
+            }
             check = {**own, "container": container.name, "engine": engine}
-            self._add_start(resident, container.name, {"kind": "container", "engine": engine}, check)
+            is_changing = not start["restless"] and (container.health == "starting" or container.status != "running")
+            self._add_start(resident, start, check, container.health_test.get("StartPeriod", 0) / 1e9, is_changing)
         for container in (each for each in found if not each.running):
             self._keep_stopped(resident.get("user"), container.name, {"kind": "container", "engine": engine})
         self.plan.stops += _container_stops(resident, engine, running)
 
     def _add_command(self, resident: Resident) -> None:
         may_be_our_server = not resident.get("running") and system.is_running(layout.SERVER_UNIT)
-        if self.health[resident["name"]]["state"] != "stopped" and not may_be_our_server:
-            alive = residents.alive_check(resident)
-            start = {"kind": "command", "argv": system.shell(resident["start"]), "launches": True, "unless": alive}
-            self._add_start(resident, resident["name"], start, {**alive, **residents.declared_check(resident)})
-            self.plan.stops.append(_command_stop(resident))
+        stop = _command_stop(resident)
+        if self.health[resident["name"]]["state"] == "stopped":
+            if resident["name"] not in self.paused:
+                self.plan.findings += obstacles.of_its_test(stop["entry"])
+        elif not may_be_our_server and not self._is_down_whatever_its_test_says(stop):
+            self.plan.findings += obstacles.of_script(stop["entry"])
+            own = scripts.own_processes(scripts.look(stop["entry"]))
+            start = {**stop["entry"], "ports": succession.addresses_of(own, self._listeners)}
+            self._add_start(resident, start, {**stop["alive"], **residents.declared_check(resident)})
+            self.plan.stops.append(stop)
 
-    def _add_start(self, resident: Resident, name: str, start: kinds.Entry, check: checks.Check | None) -> None:
-        """One that is unhealthy already is started again, but its state is not held against the trial."""
+    def _is_down_whatever_its_test_says(self, stop: stopping.Stop) -> bool:
+        known = self.recorded.get(kinds.key({"phase": "residents", **stop["entry"]}), {})
+        return bool(known.get("seen", {}).get("down")) and not scripts.is_up(known)
+
+    def _add_start(
+        self,
+        resident: Resident,
+        start: kinds.Entry,
+        check: checks.Check | None,
+        start_seconds: float = 0,
+        is_changing: bool = False,
+    ) -> None:
+        """One that is unhealthy already is started again, but its state is not held against the trial.
+
+        That does not go for one that `is_changing`, such as in the middle of a restart.
+        """
         found = self.health.get(resident["name"]) or residents.health_of(resident)
         owner = residents.as_owner(resident)
-        shared = {"phase": "residents", "name": name, "resident": resident["name"], **owner}
-        shared |= {"excused": found["state"] == "unhealthy", "logs": residents.logs_of(resident)}
-        self.plan.entries.append({**shared, **start})
+        shared = {"phase": "residents", "name": start["name"], "resident": resident["name"], **owner}
+        shared |= {"excused": found["state"] == "unhealthy" and not is_changing, "logs": residents.logs_of(resident)}
+        self.starts.append({**shared, **start, **self.waits})
+        self.plan.entries.append(self.starts[-1])
         if check:
-            timeout = resident.get("timeout") or DEFAULT_TIMEOUT
+            timeout = resident.get("timeout") or max(DEFAULT_TIMEOUT, round(start_seconds))
             self.plan.entries.append({**shared, "kind": "check", "check": {**check, **owner}, "timeout": timeout})
 
 
@@ -200,60 +369,57 @@ def _missing(folder: str) -> list[str]:
     return [] if os.path.exists(folder) else [*_missing(os.path.dirname(folder)), folder]
 
 
-def _transient(what: str, way_round: str) -> Finding:
-    return Finding("resident-transient", f"{what}, and could not be brought back", f"Ask its owner to {way_round}.")
+def _container_entry(engine: str, user: str | None, container: containers.Container) -> kinds.Entry:
+    return {"kind": "container", "name": container.name, "engine": engine, **({"user": user} if user else {})}
 
 
-def _obstacles(container: containers.Container, user: str | None) -> Iterator[Finding]:
-    unit = container.labels.get("PODMAN_SYSTEMD_UNIT")
-    if unit and system.is_running(unit, user) and containers.PROJECT_LABEL not in container.labels:
-        message = f"Container {container.name} is run by {unit}, which would start it again"
-        yield Finding("resident-transient", message, f"Declare it with unit: {unit} instead.")
-    elif container.removed_on_stop:
-        yield _transient(f"Container {container.name} was run with --rm", "run it without --rm, or to stop it")
-    elif container.status == "paused":
-        yield _transient(f"Container {container.name} is paused", "unpause it, or to stop it")
-
-
-def _container_stops(resident: Resident, engine: str, running: Sequence[containers.Container]) -> list[dict[str, Any]]:
+def _container_stops(resident: Resident, engine: str, running: Sequence[containers.Container]) -> list[stopping.Stop]:
+    user = resident.get("user")
     return [
-        {"name": each.name, "user": resident.get("user"), "argv": [engine, "stop", "--", each.name]} for each in running
+        {
+            "name": each.name,
+            "user": user,
+            "argv": [engine, "stop", "--", each.name],
+            "seconds": each.stop_seconds,
+            "engine": engine,
+            "entry": _container_entry(engine, user, each),
+        }
+        for each in running
     ]
 
 
-def _command_stop(resident: Resident) -> dict[str, Any]:
-    stop = {"name": resident["name"], "user": resident.get("user"), "argv": system.shell(resident["stop"])}
-    return {**stop, "alive": residents.alive_check(resident)}
+def _command_stop(resident: Resident) -> stopping.Stop:
+    seconds = max(resident.get("timeout") or DEFAULT_TIMEOUT, kinds.START_SECONDS)
+    entry = {**residents.script_entry(resident), "stop_seconds": seconds}
+    stop = {"name": resident["name"], "user": resident.get("user"), "argv": entry["stop"], "seconds": seconds}
+    return {**stop, "alive": entry["unless"], "entry": entry}
 
 
-def has_work(drop_ins: Sequence[dict[str, Any]], stops: Sequence[dict[str, Any]]) -> bool:
-    return bool(stops) or not all(os.path.exists(each["path"]) for each in drop_ins)
-
-
-def carry_out(drop_ins: Sequence[dict[str, Any]], stops: Sequence[dict[str, Any]]) -> None:
-    for drop_in in drop_ins:
-        os.makedirs(os.path.dirname(drop_in["path"]), 0o755, exist_ok=True)
-        files.replace(files.resolved(drop_in["path"]), drop_in["text"].encode(), 0o644)
-    for user, reload in {each["user"]: each["reload"] for each in drop_ins}.items():
-        done = system.run_as(user, reload)
-        if done.returncode and not user:
-            raise refusal("task-failed", f"systemd did not reload: {system.complaint(done)}", "See that /run has room.")
-    for stop in stops:
-        if "running" in stop.get("alive", {}) and checks.problem(stop["alive"]):
-            continue  # The timer has stopped it since it was recorded.
-        done = system.run_as(stop["user"], stop["argv"], kinds.STOP_SECONDS)
-        if done.returncode or ("alive" in stop and not checks.stops_passing(stop["alive"], kinds.START_SECONDS)):
-            why = system.complaint(done) if done.returncode else "it still runs after its stop command"
-            raise refusal("task-failed", f"{stop['name']} did not stop: {why}", "Try to stop it by hand on the node.")
-
-
-def stop_again(resident: Resident) -> bool:
-    """Whether it had been started."""
+def stop_again(resident: Resident, book: ledger.Ledger | None = None) -> bool:
+    """Under the lock. Whether it had been started."""
     if residents.kind_of(resident) == "command":
-        stops = [] if checks.problem(residents.alive_check(resident)) else [_command_stop(resident)]
+        stops = [_command_stop(resident)]
     else:
         engine, found = residents.containers_of(resident)
         running = [each for each in reversed(found) if each.running and not each.removed_on_stop]
         stops = _container_stops(resident, engine, running)
-    carry_out([], stops)
-    return bool(stops)
+    return stopping.stop_again(book or ledger.held(), stops)
+
+
+def keep_quiet(book: ledger.Ledger) -> None:
+    """At each tick. No drop-in can hold a container or a script down, so one that has been started is stopped again."""
+    changed = bystanders.adopt(book)
+    for hold in (entry for entry in book.pending() if "resident_to_hold" in entry):
+        resident = hold["resident_to_hold"]
+        with suppress(OSError, Refusal):
+            if waits := hold.get("is_restarting"):  # If it has come up, it is ours to restore like the others.
+                found = plan([{**resident, "needs": []}], **waits)
+                if found.findings:
+                    continue
+                if book.add(hold["step"], [e for e in found.entries if e["phase"] == "residents" and "resident" in e]):
+                    book.save()
+            if stop_again(resident, book):
+                book.note_once(f"{hold['name']} was started during the loan, and stopped again")
+                changed = True
+    if changed:
+        book.save_progress()

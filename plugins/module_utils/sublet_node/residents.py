@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import checks, containers, system
+from . import checks, containers, scripts, system
 from .findings import Finding, Refusal
 
 Resident = dict[str, Any]
@@ -39,6 +39,20 @@ def alive_check(resident: Resident) -> checks.Check:
     return (
         {"running": resident["running"], **as_owner(resident)} if resident.get("running") else declared_check(resident)
     )
+
+
+def script_entry(resident: Resident) -> dict[str, Any]:
+    """How the ledger knows a resident with stop and start commands. Its check is a `witness` beside its test."""
+    return {
+        "kind": "command",
+        "name": resident["name"],
+        "argv": system.shell(resident["start"]),
+        "launches": True,
+        "stop": system.shell(resident["stop"]),
+        "unless": alive_check(resident),
+        "witness": declared_check(resident) if resident.get("running") else {},
+        **as_owner(resident),
+    }
 
 
 def logs_of(resident: Resident) -> str:
@@ -100,7 +114,7 @@ def _container_health(resident: Resident) -> tuple[str, str | None]:
 
 
 def _command_health(resident: Resident) -> tuple[str, str | None]:
-    if checks.problem(alive_check(resident)):
+    if not scripts.is_running(script_entry(resident)):
         return "stopped", None
     return _verdict(declared_check(resident) if resident.get("running") else {})
 
@@ -126,6 +140,18 @@ def health_of(resident: Resident) -> dict[str, Any]:
 def health(residents: Sequence[Resident]) -> list[dict[str, Any]]:
     with ThreadPoolExecutor(max(1, len(residents))) as pool:
         return list(pool.map(health_of, residents))
+
+
+def still_down(loan: dict[str, Any], found: Sequence[dict[str, Any]], passed_over: set[str]) -> Iterator[Finding]:
+    """Those that the loan has tried to bring back, in vain. Such a script would otherwise read as merely stopped."""
+    states = {each["name"]: each["state"] for each in found}
+    for pause in {each["part"]: each for each in loan.get("pauses", [])}.values():
+        is_down = pause["status"] == "open" or (
+            pause["status"] == "failed" and states.get(pause["resident"]) == "stopped"
+        )
+        if is_down and "problem" in pause and not {pause["resident"], pause["part"]} & passed_over:
+            fix = "Read its logs on the node, then run invoke trial.teardown again."
+            yield Finding("resident-unhealthy", f"{pause['part']} did not come back: {pause['problem']}", fix)
 
 
 def validate(residents: Sequence[Resident]) -> None:

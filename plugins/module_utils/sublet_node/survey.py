@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import containers, gpus, layout, shm, system
+from . import containers, gpus, layout, processes, shm, system
 from .residents import Resident
 
 # A thing has a `state`, which is compared, and may have the `pid` and `unit` that it belongs to.
@@ -93,13 +93,10 @@ def _process(pid: int) -> dict[str, Any]:
 
 
 def _ports() -> Things:
-    listed = system.run(["ss", "--no-header", "--listening", "--tcp", "--numeric", "--processes"])
-    if listed.returncode:
-        raise OSError(system.complaint(listed))
-    found = {}
-    for line in listed.stdout.splitlines():
-        holder = re.search(r"pid=(\d+)", line)
-        found[line.split()[3]] = {"state": "listening", **(_process(int(holder[1])) if holder else {})}
+    found = {
+        address: {"state": "listening", **(_process(min(holders)) if holders else {})}
+        for address, holders in processes.listeners().items()
+    }
     return {name: each for name, each in found.items() if each.get("unit") != layout.TRANSFER_UNIT}
 
 

@@ -8,6 +8,7 @@ import json
 import os
 import pwd
 import re
+import selectors
 import signal
 import subprocess
 import time
@@ -19,22 +20,23 @@ from typing import Any
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
 JOURNAL_TAG = "sublet-resident"
 TIMED_OUT = 124
-RUNNING = ("active", "activating", "reloading")
+RUNNING = ("active", "activating", "reloading", "refreshing")
+# Of each stream of a command, the last bytes are kept.
+MOST_OUTPUT = 32 << 20
+_LINE = "SUBLET_LINE"
 
 
 def run(
     argv: Sequence[str], timeout: float = 60, clear_up: Callable[[int], None] | None = None, **options: Any
 ) -> subprocess.CompletedProcess[str]:
     """Never raises: a missing program and a timeout are exit statuses, as in a shell. `clear_up` gets the pid."""
-    options.setdefault("env", login_environment(None))
+    unseen, options["env"] = _out_of_sight(argv, options.get("env", login_environment(None)))
     try:
         process = subprocess.Popen(
-            argv,
+            unseen,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
             cwd="/",
             start_new_session=True,  # A hang-up of the operator's terminal must not end an undo half way.
             **options,
@@ -42,17 +44,49 @@ def run(
     except OSError as error:
         return subprocess.CompletedProcess(argv, 127, "", str(error))
     try:
-        output, errors = process.communicate(timeout=timeout)
+        output, errors = _output_of(process, timeout)
     except subprocess.TimeoutExpired:
         # On a wedged driver nvidia-smi cannot be killed, and waiting for it would stop the timer for good.
         with suppress(OSError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGKILL)
-            process.communicate(timeout=2)
+            process.wait(2)
         return subprocess.CompletedProcess(argv, TIMED_OUT, "", f"no result within {timeout:g} s")
     finally:
+        for pipe in filter(None, (process.stdout, process.stderr)):
+            pipe.close()
         if clear_up:
             clear_up(process.pid)
     return subprocess.CompletedProcess(argv, process.returncode, output, errors)
+
+
+def _output_of(process: subprocess.Popen[bytes], timeout: float) -> list[str]:
+    """Until just after it exits: a daemon that it has started may hold its pipes for good."""
+    said = {pipe.fileno(): bytearray() for pipe in (process.stdout, process.stderr) if pipe}
+    deadline = time.monotonic() + timeout
+    with selectors.DefaultSelector() as pipes:
+        for descriptor in said:
+            pipes.register(descriptor, selectors.EVENT_READ)
+        while pipes.get_map() and time.monotonic() < deadline:
+            if process.poll() is not None:
+                deadline = min(deadline, time.monotonic() + 1)
+            for key, _ in pipes.select(min(0.2, deadline - time.monotonic())):
+                if not (more := os.read(key.fd, 1 << 16)):
+                    pipes.unregister(key.fd)
+                said[key.fd] += more
+                del said[key.fd][:-MOST_OUTPUT]
+    process.wait(max(0, deadline - time.monotonic()))
+    return [each.decode(errors="replace") for each in said.values()]
+
+
+def is_shell_line(argv: Sequence[str]) -> bool:
+    return len(argv) == 3 and os.path.basename(argv[0]) in ("sh", "bash") and bool(re.fullmatch(r"-[a-z]*c", argv[1]))
+
+
+def _out_of_sight(argv: Sequence[str], env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+    """Passes a shell line in a variable, or the `pgrep -f` or `pkill -f` in it would find its own shell."""
+    if not is_shell_line(argv):
+        return list(argv), env
+    return [*argv[:2], f'eval "unset {_LINE}; ${_LINE}"'], {**env, _LINE: argv[2]}
 
 
 def outlive_terminal() -> None:
@@ -108,24 +142,32 @@ def shell(command: str | Sequence[Any]) -> list[str]:
     return ["sh", "-c", command] if isinstance(command, str) else list(map(str, command))
 
 
-def launch(user: str | None, argv: Sequence[str], patience: float) -> None:
+def launch(user: str | None, argv: Sequence[str], patience: float, scope_name: str = "") -> None:
     """Runs a command whose processes must outlive ours, and the timer's cgroup. One that does not return runs on."""
     become = ["runuser", "--user", user, "--"] if user else []
     # Releases that have this option may otherwise expand a $ in the command.
     literal = ["--expand-environment=no"] * ("--expand-environment" in run(["systemd-run", "--help"]).stdout)
-    scope = ["systemd-run", *literal, "--quiet", "--scope", "--collect", "systemd-cat", f"--identifier={JOURNAL_TAG}"]
+    named = f"--unit={scope_name}" if scope_name else "--quiet"
+    scope = ["systemd-run", *literal, named, "--scope", "--collect", "systemd-cat", f"--identifier={JOURNAL_TAG}"]
+    unseen, env = _out_of_sight(argv, _in_the_systems_locale(login_environment(user)))
     process = subprocess.Popen(
-        [*scope, *become, *argv],
+        [*scope, *become, *unseen],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        env=login_environment(user),
+        env=env,
         cwd="/",
         start_new_session=True,
     )
     with suppress(subprocess.TimeoutExpired):
         if status := process.wait(patience):
             raise OSError(f"its start command exited with {status}; journalctl -t {JOURNAL_TAG} has its output")
+
+
+def _in_the_systems_locale(env: dict[str, str]) -> dict[str, str]:
+    """The C locale is for output that we read."""
+    shown = re.findall(r"^(LANG|LANGUAGE|LC_\w+)=(.*)", systemctl("show-environment").stdout, re.MULTILINE)
+    return {name: value for name, value in env.items() if name != "LC_ALL"} | dict(shown)
 
 
 def systemctl(*words: str, user: str | None = None, timeout: float = 60) -> subprocess.CompletedProcess[str]:
@@ -165,6 +207,14 @@ def available_ram() -> int:
 
 def total_ram() -> int:
     return _meminfo("MemTotal")
+
+
+def is_missing(path: str) -> bool:
+    """Of an absolute path. Root may not be allowed to look, as on NFS, and that is no proof."""
+    try:
+        return path.startswith("/") and not os.stat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
 def space(path: str) -> tuple[int, int]:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from . import checks, clock, kinds, lease, ledger, quiet, system, undo
-from .findings import Refusal
 from .undo import Cause
 
 
@@ -52,7 +50,7 @@ def tick() -> undo.Outcome | None:
         if cause := overdue(book):
             return undo.undo_held(book, ledger.PHASES, None, cause)
         if not book.loan.get("ending"):
-            _keep_quiet(book)
+            quiet.keep_quiet(book)
     return None
 
 
@@ -89,13 +87,3 @@ def _note_trouble(book: ledger.Ledger, failing: list[tuple[kinds.Entry, str]]) -
     else:
         return
     book.save_progress()
-
-
-def _keep_quiet(book: ledger.Ledger) -> None:
-    """No drop-in can hold a container or a script down, so one that has been started is stopped again."""
-    for entry in book.pending():
-        if entry["kind"] == "watch" and "resident_to_hold" in entry:
-            with suppress(OSError, Refusal):
-                if quiet.stop_again(entry["resident_to_hold"]):
-                    book.note_once(f"{entry['name']} was started during the loan, and stopped again")
-                    book.save_progress()

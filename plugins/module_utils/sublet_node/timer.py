@@ -6,11 +6,12 @@ import glob
 import json
 import os
 import re
+import subprocess
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from . import files, kinds, layout, system
+from . import files, kinds, layout, reloading, system
 from .findings import refusal
 
 SERVICE = "sublet-lease.service"
@@ -34,7 +35,12 @@ def entries() -> list[kinds.Entry]:
 
 def forget() -> None:
     system.systemctl("reset-failed", SERVICE)
-    system.systemctl("daemon-reload")
+    if not reloading.harms():  # Otherwise systemd remembers a timer that is stopped, until its next reload.
+        system.systemctl("daemon-reload")
+
+
+def _enable(*options: str) -> subprocess.CompletedProcess[str]:
+    return system.systemctl("enable", *options, *["--no-reload"] * bool(reloading.harms()), layout.TIMER_UNIT)
 
 
 def _content(path: str) -> bytes | None:
@@ -69,7 +75,7 @@ def arm(command: bytes, service: str, timer: str, dry_run: bool = False) -> bool
     if changed and not dry_run:
         for path, (content, mode) in stale.items():
             files.replace(path, content, mode)
-        if (done := system.systemctl("enable", "--now", layout.TIMER_UNIT)).returncode:
+        if (done := _enable("--now")).returncode:
             message = f"The lease timer did not start: {system.complaint(done)}"
             raise refusal("task-failed", message, f"Read systemctl status {layout.TIMER_UNIT} on the node.")
         files.sync_folder(os.path.dirname(_link()))
@@ -80,7 +86,7 @@ def arm(command: bytes, service: str, timer: str, dry_run: bool = False) -> bool
 
 def restart() -> None:
     """Whether that worked is for `fault` and `last_tick` to say."""
-    system.systemctl("enable", layout.TIMER_UNIT)
+    _enable()
     system.systemctl("reset-failed", layout.TIMER_UNIT, SERVICE)
     system.systemctl("restart", layout.TIMER_UNIT)
 

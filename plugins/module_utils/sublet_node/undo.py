@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from . import checks, kinds, ledger, notify, system, timer
+from . import bystanders, clock, kinds, ledger, notify, restoring, system, timer
 from .findings import RESIDUE, Finding
 
 RETRY = "Remove the cause, then run invoke trial.teardown again."
@@ -72,12 +72,17 @@ def undo_held(
 
     if not steps and "stop" in phases:
         _reopen_our_running_units(book)
+    if "files" in phases and bystanders.adopt(book):
+        book.save_progress()
+    if "residents" in phases:
+        restoring.reopen_dependents(book)
     for phase in (each for each in ledger.PHASES[:-1] if each in phases):
         if phase != "stop" and not steps:  # Not earlier, or a log of ours might take the room.
             book.free_reserve()
         _undo_phase(book, _due(book, phase, steps), outcome)
     if ending:
         book.loan["resume"] = round(time.time()) + HANDOVER_SECONDS
+        book.loan["resume_steady"] = round(clock.steady()) + HANDOVER_SECONDS
     if notify.tell(book) or ending:
         book.save_progress()
     # The timer and this code go last, and only when there is nothing left for them to retry.
@@ -121,12 +126,14 @@ def _due(book: ledger.Ledger, phase: str, steps: Sequence[str] | None) -> list[k
 
 
 def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry], outcome: Outcome, save: bool = True) -> None:
-    """Changes one by one, latest first; then the checks together, so that a slow one delays no other."""
-    changes = [entry for entry in due if entry["kind"] != "check"]
-    # What keeps a resident stopped comes once all the others have started.
-    changes.sort(key=lambda entry: not kinds.starts_resident(entry))
-    findings = [_attempt(book, entry) for entry in changes]
-    evidence = [entry for entry in due if entry["kind"] == "check"]
+    """Residents first; other changes one by one, latest first; then the checks, all at once."""
+    parts = restoring.parts_of(due)
+    restoring.bring_back(book, parts)
+    findings = [_conclude_part(book, part) for part in parts]
+    settled = {id(entry) for part in parts for entry in (part.start, part.check)}
+    rest = [entry for entry in due if id(entry) not in settled]
+    findings += [_attempt(book, entry) for entry in rest if entry["kind"] != "check"]
+    evidence = [entry for entry in rest if entry["kind"] == "check"]
     if book.loan["boot_id"] != system.boot_id():
         # Nothing of ours survived the reboot, and residents that start at boot hold the GPUs again.
         for entry in (each for each in evidence if each["phase"] == "stop"):
@@ -134,25 +141,25 @@ def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry], outcome: Outcome, s
     if evidence := [entry for entry in evidence if entry["status"] == "open"]:
         with ThreadPoolExecutor(len(evidence)) as pool:
             findings += pool.map(lambda entry: _attempt(book, entry), evidence)
-        _reopen_fallen(book, evidence)
     outcome.handled += due
     outcome.findings += filter(None, findings)
     if due and save:
         book.save_progress()
 
 
-def _reopen_fallen(book: ledger.Ledger, checked: list[kinds.Entry]) -> None:
-    """A resident that started and then died is tried again, like one that would not start."""
-    for check in checked:
-        failed = check["status"] == "failed" and not check.get("excused")
-        if failed and (start := _start_of(book, check)):
-            has_died = (
-                checks.problem(start["unless"])
-                if "running" in start.get("unless", {})
-                else checks.has_died(check["check"])
-            )
-            if has_died:
-                start["status"] = check["status"] = "open"
+def _conclude_part(book: ledger.Ledger, part: restoring.Part) -> Finding | None:
+    """One that is down stays open, for the timer to try again. One that runs and fails its check is only reported."""
+    error = part.refusal or (OSError(part.problem) if part.problem else None)
+    has_failed = part.is_down or part.refusal is not None
+    finding = _conclude(book, part.start, error if has_failed else None)
+    if part.start["status"] == "open" and part.start.get("fell") == "perhaps":  # It may be broken for its own reasons.
+        part.start["status"] = "failed"
+    if part.check and has_failed:
+        part.check.update(status=part.start["status"], detail=str(error))
+        part.check.pop("at", None)
+    elif part.check:
+        finding = _conclude(book, part.check, error)
+    return finding
 
 
 def _start_of(book: ledger.Ledger, check: kinds.Entry) -> kinds.Entry | None:
@@ -161,20 +168,28 @@ def _start_of(book: ledger.Ledger, check: kinds.Entry) -> kinds.Entry | None:
 
 
 def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
-    name = kinds.label(entry)
     try:
         _refuse_if_its_subject_was_left(book, entry)
         if not entry.get("after_reboot") or book.loan["boot_id"] != system.boot_id():
             kinds.undo(entry, book.backups)
-    except kinds.Superseded as reason:
-        entry.update(status="left", detail=str(reason), superseded=True)
+    except Exception as failure:  # Whatever is wrong with this entry, the residents must still come back.
+        return _conclude(book, entry, failure)
+    entry["at"] = round(time.time())
+    return _conclude(book, entry, None)
+
+
+def _conclude(book: ledger.Ledger, entry: kinds.Entry, error: Exception | None) -> Finding | None:
+    name = kinds.label(entry)
+    if isinstance(error, kinds.Superseded):
+        entry.update(status="left", detail=str(error), superseded=True)
         return None
-    except kinds.LeftAlone as reason:
-        entry.update(status="left", detail=str(reason))
-        book.note_once(f"{name} was left as it is: {reason}", "resident-down" if _is_resident(entry) else None)
-        return Finding(RESIDUE, f"{name} was left as it is: {reason}", "Decide with the node's owner.")
-    except Exception as error:  # Whatever is wrong with this entry, the residents must still come back.
+    if isinstance(error, kinds.LeftAlone):
+        entry.update(status="left", detail=str(error))
+        book.note_once(f"{name} was left as it is: {error}", "resident-down" if _is_resident(entry) else None)
+        return Finding(RESIDUE, f"{name} was left as it is: {error}", "Decide with the node's owner.")
+    if error:
         entry["detail"] = str(error)
+        entry.pop("at", None)
         # A failed change is tried again. A failed check is evidence: it is reported, and does not hold the node.
         if entry["kind"] == "check" or entry.get("excused"):
             entry["status"] = "failed"
@@ -188,7 +203,7 @@ def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
             fix = f"Read {logs} on the node, then run invoke trial.teardown again."
             return Finding("resident-unhealthy", f"{name} did not come back: {error}", fix)
         return Finding("undo-failed", f"{name}: {error}", RETRY)
-    entry.update(status="done", at=round(time.time()))
+    entry["status"] = "done"
     entry.pop("detail", None)
     return None
 

@@ -3,6 +3,8 @@
   sublet_stop_order:
     declared: "{{ sublet_host.residents }}"
     only_ray: "{{ __residents_step == 'ray' }}"
+    settle: "{{ sublet_host.settle }}"
+    boot_wait: "{{ sublet_host.boot_wait }}"
   register: __residents_running
 
 - name: stop | Light the fuse

@@ -5,6 +5,8 @@ sublet_infiniband: false
 sublet_residents: []
 sublet_fuse: 10m
 sublet_grace: 5m
+sublet_settle: 15s
+sublet_boot_wait: 1m
 sublet_notify:
 sublet_user: sublet
 sublet_store: /var/lib/sublet/store

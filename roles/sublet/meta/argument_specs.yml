@@ -51,7 +51,11 @@ argument_specs:
           ray:
             description: Whether it is a Ray that must be paused before ours starts. An undeclared Ray is left running.
             type: bool
-          timeout: {description: Seconds for its check to pass after a start; by default 300., type: int}
+          timeout:
+            description: >-
+              Seconds for its check to pass after a start, and for a script to end after its stop command; by default
+              300.
+            type: int
           check:
             description: What must hold, beside its running.
             type: dict
@@ -71,6 +75,14 @@ argument_specs:
         description: How long the node waits for a lost server or peer before it gives itself back.
         type: str
         default: 5m
+      sublet_settle:
+        description: How long a restored resident must stay up, after its check has passed, to count as back.
+        type: str
+        default: 15s
+      sublet_boot_wait:
+        description: How long after a reboot a script resident is left for cron or the like to start, before sublet does.
+        type: str
+        default: 1m
       sublet_notify:
         description: A shell line or an argument list, run as root when the node acts alone or a resident stays down.
         type: raw

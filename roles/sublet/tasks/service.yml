@@ -22,9 +22,9 @@
     dest: /run/systemd/system/{{ __sublet_service.unit }}
     mode: "0644"
 
+# systemd reads a unit that is not running when it is asked for. A reload would cost some containers their GPUs.
 - name: service | Start the unit
   ansible.builtin.systemd_service:
     name: "{{ __sublet_service.unit }}"
     state: started
-    daemon_reload: true
   when: not ansible_check_mode

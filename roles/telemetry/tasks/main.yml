@@ -31,7 +31,6 @@
       ansible.builtin.systemd_service:
         name: "{{ sublet_host.layout.telemetry_unit }}"
         state: started
-        daemon_reload: true
       when: not ansible_check_mode
 
 - name: Compare the node's clock with the controller's

@@ -1,0 +1,98 @@
+"""Services that nobody declared, and that fell when a resident was stopped. They are restored like residents."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from . import clock, containers, kinds, ledger, system, units
+
+# How long after the last stop a service that ends by itself is put down to us.
+WINDOW_SECONDS = 120
+_TIMEOUT = 300
+_PASSING = re.compile(r"sublet-.*|(user|user-runtime-dir|getty|serial-getty)@.*|[0-9a-f]{64}.*")
+# `docker stop` ends a container in one of these ways.
+_STOPPED_ON_PURPOSE = (0, 137, 143)
+
+
+def running_units(user: str | None) -> list[str]:
+    listed = system.systemctl("list-units", "--plain", "--no-legend", "--type=service,socket,timer,path", user=user)
+    if listed.returncode:
+        raise OSError(system.complaint(listed))
+    rows = map(str.split, listed.stdout.splitlines())
+    return [name for name, _, state, *_ in rows if state == "active" and not _PASSING.fullmatch(name)]
+
+
+def watch(name: str, running: Sequence[Sequence[Any]], settle: int) -> kinds.Entry:
+    """`running` has the manager (systemd, or an engine), the user and the names of all that should stay up."""
+    beside = {"running": running, "since": time.monotonic(), "until": clock.steady() + WINDOW_SECONDS}
+    return {"kind": "watch", "phase": "files", "name": name, "beside": beside, "settle": settle}
+
+
+def adopt(book: ledger.Ledger, just_stopped: bool = False) -> bool:
+    """Under the lock. Later than `just_stopped`, one that its owner has stopped is left so. Whether any had fallen."""
+    changed = False
+    for entry in book.pending() if book.loan["boot_id"] == system.boot_id() else []:
+        if not (beside := entry.get("beside")):
+            continue
+        if just_stopped and clock.steady() > beside["until"] - WINDOW_SECONDS / 2:
+            beside["until"], changed = clock.steady() + WINDOW_SECONDS, True
+        for manager, user, names in beside["running"] if clock.steady() <= beside["until"] else []:
+            with suppress(OSError):
+                if manager == "systemd":
+                    fallen = list(_fallen_units(user, names, beside["since"], just_stopped))
+                else:
+                    fallen = list(_fallen_containers(manager, user, names, just_stopped))
+                for start, check in fallen:
+                    names.remove(start["name"])
+                    _record(book, entry["step"], user, {**start, "settle": entry["settle"]}, check)
+                    changed = True
+    return changed
+
+
+def _record(book: ledger.Ledger, step: str, user: str | None, start: kinds.Entry, check: dict[str, Any]) -> None:
+    owner = {"user": user} if user else {}
+    shared = {"phase": "residents", "name": start["name"], "resident": start["name"], "logs": start["logs"], **owner}
+    if kinds.key({**shared, **start}) not in map(kinds.key, book.pending()):
+        book.add(step, [{**shared, **start}, {**shared, "kind": "check", "check": check | owner, "timeout": _TIMEOUT}])
+        book.note(f"{kinds.label(shared)} fell when the residents were stopped, and will be started again")
+
+
+def _fallen_units(
+    user: str | None, names: list[str], since: float, just_stopped: bool
+) -> Iterator[tuple[kinds.Entry, dict[str, Any]]]:
+    for name in sorted(set(names) - set(running_units(user))):
+        unit = system.unit(name, "TriggeredBy", "Type", *units.PROPERTIES, user=user)
+        has_failed = unit["ActiveState"] == "failed"
+        wakes_on_demand = unit.get("TriggeredBy") or unit.get("Type") == "dbus"
+        if units.means_to_run(unit, user) or wakes_on_demand or any(units.why_it_could_not_return(unit, user)):
+            continue
+        was_stopped = _was_stopped(name, user, since)
+        if just_stopped or was_stopped is False:
+            is_sure = just_stopped and bool(has_failed or was_stopped)
+            logs = f"journalctl {'--user-unit' if user else '-u'} {name}"
+            start = {"kind": "unit", "name": name, "state": "running", "fell": "surely" if is_sure else "perhaps"}
+            yield {**start, "logs": logs}, {"unit": name, "may_finish": not (is_sure or has_failed)}
+
+
+def _was_stopped(name: str, user: str | None, since: float) -> bool | None:
+    """Whether systemd was asked to stop it, as against its ending by itself; None if the journal cannot say."""
+    match = f"{'USER_UNIT' if user else 'UNIT'}={name}"
+    done = system.run(["journalctl", "--quiet", "--boot", "--lines=1", "--output=json", match, "JOB_TYPE=stop"])
+    with suppress(LookupError, ValueError):
+        if done.returncode == 0:
+            return bool(done.stdout) and int(json.loads(done.stdout)["__MONOTONIC_TIMESTAMP"]) / 1e6 >= since
+    return None
+
+
+def _fallen_containers(
+    engine: str, user: str | None, names: list[str], just_stopped: bool
+) -> Iterator[tuple[kinds.Entry, dict[str, Any]]]:
+    for each in containers.inspect(engine, user, sorted(set(names) - set(containers.names(engine, user)))):
+        if not each.running and (just_stopped or each.exit_status not in _STOPPED_ON_PURPOSE):
+            start = {"kind": "container", "name": each.name, "engine": engine, "fell": "perhaps"}
+            yield {**start, "logs": f"{engine} logs {each.name}"}, {"container": each.name, "engine": engine}
