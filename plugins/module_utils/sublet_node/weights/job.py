@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import fcntl
+import json
 import os
 import secrets
+import socket
 import sys
 import threading
 import time
@@ -17,6 +19,7 @@ from .. import files, layout, system
 from ..findings import Finding, Refusal, refusal
 from . import sources, work
 from .meter import Meter, OverBudget
+from .shelf import Shelf
 
 # Up to this much is read by the module itself.
 INLINE_BYTES = 64 << 20
@@ -31,7 +34,11 @@ PROPERTIES = (
     "OOMScoreAdjust=500",
     "TimeoutStopSec=5",
     "UMask=0022",
+    "FileDescriptorStoreMax=1",
+    "NotifyAccess=main",
 )
+# Where systemd puts the first descriptor that it hands to a unit.
+KEPT_DESCRIPTOR = 3
 _READING = {"source": work.source, "check": work.check}
 
 Job = dict[str, Any]  # kind, settings, limit, environment; and `what`, in words that follow "this node is"
@@ -96,7 +103,7 @@ def wait(id: str, seconds: float) -> dict[str, Any]:
             break
         if time.monotonic() - asked_at >= 1:
             asked_at = time.monotonic()
-            if not running() and "result" not in status():
+            if not running() and not _is_restarting() and "result" not in status():
                 stop(id)
                 fix = f"journalctl -u {layout.TRANSFER_UNIT} may say why. Run this command again; it resumes."
                 raise refusal("transfer-failed", "The transfer's process was ended from outside", fix)
@@ -104,6 +111,12 @@ def wait(id: str, seconds: float) -> dict[str, Any]:
     if "result" in now and now["kind"] != "copy":  # A copy may go on supplying its peers.
         stop(id)
     return now
+
+
+def _is_restarting() -> bool:
+    """Or has just been."""
+    unit = system.unit(layout.TRANSFER_UNIT, "Job")
+    return bool(unit.get("Job")) or unit["ActiveState"] in system.RUNNING
 
 
 def stop(id: str | None = None) -> dict[str, Any] | None:
@@ -148,9 +161,46 @@ def _publish(job: Job, meter: Meter, **more: Any) -> None:
     files.write_json(path("status.json"), {**about, "done": meter.done, "total": meter.total, "rate": 0, **more}, 0o600)
 
 
+def _take_job() -> Job:
+    """Its file holds tokens, and goes. systemd keeps it open, for a restart such as needrestart's after an upgrade."""
+    with open(path("job.json")) as stream, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        with suppress(OSError):
+            manager.connect(os.environ.get("NOTIFY_SOCKET", ""))
+            socket.send_fds(manager, [b"FDSTORE=1"], [stream.fileno()])
+        os.unlink(path("job.json"))
+        return dict(json.load(stream))
+
+
+def _resumed_job() -> Job | None:
+    """What is left of the job that a restart cut short."""
+    if os.environ.get("LISTEN_FDS") != "1":
+        return None
+    with open(KEPT_DESCRIPTOR) as stream:
+        stream.seek(0)
+        job: Job = json.load(stream)
+    if job["kind"] == "copy" and (wanted := (settings := job["settings"])["wanted"]):
+        lacking = Shelf(settings["target"]["root"], settings["manifest"]).faults(Meter(job["limit"]))
+        # A copy of no file at all would not record that the shelf is whole.
+        settings["wanted"] = [each for each in wanted if each[0] in lacking] or wanted[-1:]
+        if offer := settings["offer"]:
+            offer["coming"] = [name for name, _ in settings["wanted"] if name in offer["coming"]]
+    return job
+
+
 def main() -> None:
-    job = files.read_json(path("job.json"))
-    os.unlink(path("job.json"))  # It holds tokens.
+    if os.path.exists(path("job.json")):
+        _work_on(_take_job())
+    elif "result" in (before := status()):
+        return  # The controller may not have read that yet. A peer that still needs us says so.
+    elif job := _resumed_job():
+        _work_on(job)
+    elif before:
+        message = "The transfer was restarted from outside, as after an upgrade, and could not go on"
+        failure = refusal("transfer-failed", message, "Run this command again; it resumes.")
+        files.write_json(path("status.json"), {**before, "result": failure.result()}, 0o600)
+
+
+def _work_on(job: Job) -> None:
     os.environ.update(job["environment"])
     meter, finished = Meter(job["limit"]), threading.Event()
 
