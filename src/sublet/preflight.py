@@ -1,6 +1,8 @@
 """The part of preflight that takes the whole fleet, or the trial, to judge. sublet_node.preflight has the rest."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from packaging.version import Version
@@ -8,9 +10,10 @@ from packaging.version import Version
 from sublet import checkpoint, engine, engine_log
 from sublet.fleet import Fleet, Node
 from sublet.plan import gather
+from sublet.runtime import lock, suitability
 from sublet.site import network
 from sublet.trial import Trial, is_loopback
-from sublet_node import durations
+from sublet_node import durations, files
 from sublet_node.findings import Finding, Refusal
 from sublet_node.system import amount
 
@@ -48,7 +51,7 @@ def nvcc_on(trial: Trial) -> list[int]:
 
 def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple[list[Finding], list[Finding]]:
     """Findings, which stop the trial, and warnings."""
-    findings, warnings = list[Finding](), [*_clocks(checked), *_open_routes(trial)]
+    findings, warnings = [*_runtimes(fleet, trial, checked)], [*_clocks(checked), *_open_routes(trial)]
     if trial.runtime.engine.uses_ray:
         findings += _addresses(fleet)
         warnings += _links(fleet, checked)
@@ -66,6 +69,21 @@ def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple
         elif not fleet.absent and not any(fleet.shape_findings(trial)):
             _plan(fleet, checked, read, findings, warnings)
     return findings, warnings
+
+
+def _runtimes(fleet: Fleet, trial: Trial, checked: ByNode) -> Iterator[Finding]:
+    """Where the lock is sure to be installed. The runtime step judges the rest, and says what is wrong with a lock."""
+    for node in fleet:
+        found, machine = checked[node.name], node.facts["machine"]
+        is_built = files.fingerprint(trial.runtime.wanted()) in node.facts["runtimes"]
+        may_adopt = node.host["environment"] and not any(each["id"] == "version-mismatch" for each in found["doubts"])
+        is_known = found.get("glibc") and lock.location(trial.runtime, machine).exists()
+        if node.takes_part(trial) and is_known and not (is_built or may_adopt):
+            with suppress(Refusal):
+                unfit = suitability.findings(
+                    lock.obtain(trial.runtime, machine), bool(node.host["gpus"]), found["glibc"]
+                )
+                yield from (replace(each, node=node.name) for each in unfit)
 
 
 def _open_routes(trial: Trial) -> Iterator[Finding]:

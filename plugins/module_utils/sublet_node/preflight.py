@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import platform
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,8 +18,11 @@ from .owners import Owner
 Settings = dict[str, Any]
 Ports = dict[str, list[list[int]]]  # for each use, ranges as [first, last]
 
-# The runtime is resolved for this C library: Ubuntu 22.04's.
+# The runtime is resolved for this C library: Ubuntu 22.04's. Many locks need less, and none less than conda-forge does.
 OLDEST_GLIBC = (2, 35)
+LEAST_GLIBC = (2, 28)
+# For Type=exec and StandardOutput=append:
+LEAST_SYSTEMD = 240
 FIRST_LOGIN_UID = 1000
 
 
@@ -48,6 +52,7 @@ def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
         "obstacles": [each.to_json() for each in obstacles],
         "doubts": [each.to_json() for each in doubts],
         "hardware": hardware.measure(host["fabric_interface"], host["residents"]) if host["gpus"] else {},
+        "glibc": platform.libc_ver()[1],
         "networks": list(discovery.networks()),
         "free": system.space(host["store"])[1],
         "has_weights": bool(glob.glob(f"{host['store']}/checkpoints/*.json")),
@@ -82,11 +87,14 @@ def _memory(host: Settings, object_store: int, uses_ray: bool = True) -> Iterato
 
 
 def _system() -> Iterator[Finding]:
-    fix = "Use a node with systemd and glibc {}.{} or later, such as Ubuntu 22.04 or Debian 12.".format(*OLDEST_GLIBC)
+    fix = "Use a node with a current systemd and glibc, such as Ubuntu 22.04, Debian 12 or RHEL 9."
     if not os.path.isdir("/run/systemd/system"):
         yield Finding("unsupported-node", "systemd does not manage this node", fix)
+    release = re.match(r"systemd (\d+)", system.run(["systemd-run", "--version"]).stdout)
+    if release and int(release[1]) < LEAST_SYSTEMD:
+        yield Finding("unsupported-node", f"Its systemd is {release[1]}, and our units need {LEAST_SYSTEMD}", fix)
     library, version = platform.libc_ver()
-    if library != "glibc" or tuple(map(int, version.split(".")[:2])) < OLDEST_GLIBC:
+    if library != "glibc" or tuple(map(int, version.split(".")[:2])) < LEAST_GLIBC:
         yield Finding("unsupported-node", f"The C library is {library or 'unknown'} {version}".strip(), fix)
 
 

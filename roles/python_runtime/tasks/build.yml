@@ -3,7 +3,7 @@
   ansible.builtin.debug:
     msg: >-
       Building beside {{ sublet_host.environment }}, which
-      {{ 'cannot be run: ' ~ __python_runtime_existing.problem if 'problem' in __python_runtime_existing
+      {{ 'cannot be used: ' ~ __python_runtime_existing.problem if 'problem' in __python_runtime_existing
       else 'has ' ~ __python_runtime_existing.found.versions | to_json }};
       the trial needs {{ __python_runtime_differences | items2dict | to_json }}
   when: sublet_host.environment is not none

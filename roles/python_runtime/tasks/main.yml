@@ -22,6 +22,7 @@
         argument: "{{ sublet_trial.engine.packages }}"
         prefix: "{{ sublet_host.environment }}"
         user: "{{ sublet_host.user }}"
+        env: "{{ __python_runtime_demands }}"
       register: __python_runtime_existing
       when: sublet_host.environment is not none
 
@@ -30,6 +31,10 @@
         path: "{{ __python_runtime_ours }}/.sublet-built"
       register: __python_runtime_built
       when: not __python_runtime_adopted
+
+    - name: Refuse a lock that would not work on this node
+      ansible.builtin.import_tasks: suit.yml
+      when: not __python_runtime_adopted and not __python_runtime_built.stat.exists
 
     - name: Build an environment in the store
       ansible.builtin.include_tasks: build.yml

@@ -5,6 +5,7 @@
     argument: "{{ sublet_trial.engine.packages }}"
     prefix: "{{ __python_runtime_prefix }}"
     user: "{{ sublet_host.user }}"
+    env: "{{ __python_runtime_demands }}"
     id: runtime-failed
     fix: Delete {{ __python_runtime_ours }} on the node, then run invoke trial.runtime again.
   register: __python_runtime_new

@@ -7,3 +7,4 @@ __python_runtime_differences: >-
 __python_runtime_adopted: "{{ sublet_host.environment is not none and __python_runtime_differences | length == 0 }}"
 __python_runtime_prefix: "{{ sublet_host.environment if __python_runtime_adopted else __python_runtime_ours }}"
 __python_runtime_record: "{{ sublet_host.store }}/runtimes/{{ sublet_trial.runtime_key }}.json"
+__python_runtime_demands: "{{ {'SUBLET_NEEDS_CUDA': '1'} if __python_runtime_lock.cuda else {} }}"

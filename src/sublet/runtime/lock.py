@@ -1,6 +1,7 @@
 """The lock: exact files and their hashes. It names no host, so any mirror can serve it."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from sublet import paths
 from sublet.trial import Runtime
 from sublet_node import files
 from sublet_node.findings import refusal
+from sublet_node.preflight import LEAST_GLIBC
 
 # A node's `uname -m`, as conda names it.
 PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
@@ -24,6 +26,12 @@ class Package(BaseModel):
     size: int
     sha256: str
     gpu_only: bool = False
+    glibc: tuple[int, int] | None = None  # what a conda package needs, if that is more than any runtime does
+
+    def oldest_glibc(self) -> tuple[int, int]:
+        """A wheel says so in its name, and fits any of the systems that it names."""
+        named = [(int(major), int(minor)) for major, minor in re.findall(r"manylinux_(\d+)_(\d+)", self.file)]
+        return max(LEAST_GLIBC, self.glibc or min(named, default=LEAST_GLIBC))
 
 
 class Lock(BaseModel):

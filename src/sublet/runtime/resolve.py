@@ -1,6 +1,8 @@
 """Resolves a runtime for Linux nodes, from any controller: Python from conda-forge, the rest as wheels."""
 
 import asyncio
+import logging
+import re
 import subprocess
 import tempfile
 import tomllib
@@ -17,10 +19,11 @@ from packaging.utils import parse_wheel_filename
 from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
 from sublet import paths
+from sublet.runtime import suitability
 from sublet.runtime.lock import PLATFORMS, Lock, Package
 from sublet.trial import Runtime
 from sublet_node.findings import Refusal, refusal
-from sublet_node.preflight import OLDEST_GLIBC
+from sublet_node.preflight import LEAST_GLIBC, OLDEST_GLIBC
 
 GLIBC_MINOR = OLDEST_GLIBC[1]
 
@@ -41,7 +44,10 @@ def resolve(runtime: Runtime, machine: str) -> Lock:
     packages = [_from_conda(installer, kind="installer")]
     packages += [_from_conda(record, gpu_only=record.file_name not in conda_base) for record in conda]
     packages += [_best_wheel(each, runtime, machine, each["name"] not in wheels_base) for each in wheels]
-    return Lock(wanted=runtime.wanted(), machine=machine, packages=packages)
+    lock = Lock(wanted=runtime.wanted(), machine=machine, packages=packages)
+    if finding := suitability.without_cuda(lock):  # The lock still serves a node that has a CUDA build of its own.
+        logging.getLogger(__name__).warning("Warning: %s", finding)
+    return lock
 
 
 def urls(lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
@@ -108,6 +114,9 @@ def _from_conda(record: rattler.RepoDataRecord, **overrides: Any) -> Package:
         "size": record.size,
         "sha256": (record.sha256 or b"").hex(),
     }
+    needs = re.search(r"__glibc >=(\d+)\.(\d+)", " ".join(record.depends))
+    if needs and (glibc := (int(needs[1]), int(needs[2]))) > LEAST_GLIBC:
+        overrides["glibc"] = glibc
     return Package.model_validate(fields | overrides)
 
 
@@ -141,8 +150,9 @@ def _file_name(wheel: dict[str, Any]) -> str:
 
 def _best_wheel(project: dict[str, Any], runtime: Runtime, machine: str, gpu_only: bool) -> Package:
     python = tuple(int(part) for part in runtime.python.split(".")[:2])
-    systems = [f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 4, -1)]
-    platforms = [f"{each}_{machine}" for each in (*systems, "manylinux2014", "manylinux2010", "manylinux1")]
+    # The newest comes last, so that RHEL 9, with 2.34, is shut out only by a project that has no other wheel.
+    newest, *older = (f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 4, -1))
+    platforms = [f"{each}_{machine}" for each in (*older, "manylinux2014", "manylinux2010", "manylinux1", newest)]
     interpreter = "cp{}{}".format(*python)
     preferred = [
         *tags.cpython_tags(python, [interpreter], platforms),
