@@ -1,7 +1,10 @@
 """Waits until the cluster is exactly the expected nodes, and prints how it still differs."""
 
 import json
+import os
+import socket
 import sys
+import threading
 import time
 from collections.abc import Iterator
 
@@ -25,6 +28,22 @@ def differences() -> Iterator[tuple[str, str]]:
             yield name, f"offers {gpus} GPUs and not {member['gpus']}" if live else "has not joined"
 
 
+def stop_at_a_death() -> None:
+    """Ray would go on trying to reach a dead head, and never hears of a node that died before it joined."""
+    while True:
+        for name, member in request["members"].items():
+            try:
+                socket.create_connection((member["address"], int(request["port"])), timeout=2).close()
+            except ConnectionRefusedError:
+                print(json.dumps({"differences": {name: "refuses connections to its Ray"}}), flush=True)
+                os._exit(0)
+            except OSError:
+                pass
+        time.sleep(1)
+
+
+if "port" in request:
+    threading.Thread(target=stop_at_a_death, daemon=True).start()
 ray.init(logging_level="ERROR", log_to_driver=False)
 deadline = time.monotonic() + float(request["within"])
 while (found := dict(differences())) and time.monotonic() < deadline:

@@ -5,6 +5,9 @@
   vars:
     __sublet_needs: [runtime, lease]
 
+- name: Prepare the node's system for our units
+  ansible.builtin.import_tasks: settle.yml
+
 - name: Make room for an engine that runs on the head alone
   ansible.builtin.include_tasks: alone.yml
   when: not sublet_trial.engine.uses_ray

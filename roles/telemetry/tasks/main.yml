@@ -21,6 +21,16 @@
         dest: "{{ __telemetry_program }}"
         mode: "0644"
 
+    # Under SELinux, systemd may append only to a log, and only to one that exists.
+    - name: Make the file for its samples
+      ansible.builtin.file:
+        path: "{{ __telemetry_samples }}"
+        state: touch
+        access_time: preserve
+        modification_time: preserve
+        setype: var_log_t
+        mode: "0644"
+
     - name: Write its unit
       ansible.builtin.template:
         src: sublet-telemetry.service.j2
