@@ -1,5 +1,7 @@
 """invoke's entry point. `invoke --list` shows the tasks."""
 
-from sublet.tasks.program import namespace
+from sublet.tasks.program import begin, namespace
 
 __all__ = ["namespace"]
+
+begin()

@@ -15,7 +15,7 @@ def check(inventory: Path, repeats: bool = False) -> None:
     findings = []
     for file, is_yaml in of(inventory):
         try:
-            if is_yaml:
+            if is_yaml or not file.is_file():
                 yaml_file.parse(file, repeats)
             elif file.stat().st_size > yaml_file.MOST_BYTES:
                 raise yaml_file.Unusable(f" is larger than the limit of {yaml_file.MOST_BYTES >> 20} MiB")
@@ -37,6 +37,8 @@ def of(inventory: Path) -> Iterator[tuple[Path, bool]]:
 
 
 def _is_plain(file: Path) -> bool:
+    if file.is_fifo():  # Ansible would wait for it.
+        return True
     if not (file.is_file() and os.access(file, os.R_OK)):
         return False
     with file.open("rb") as stream:
@@ -52,4 +54,9 @@ def setting(inventory: Path, node: str, variable: str) -> Path | None:
 
     given = re.compile(rf"^[^#\n]*\b{re.escape(variable)}\"?\s*[:=]", re.MULTILINE)
     files = sorted((file for file, _ in of(inventory) if whose(file) in (node, None)), key=lambda f: not whose(f))
-    return next((file for file in files if given.search(file.read_text(errors="replace"))), None)
+    return next((file for file in files if file.is_file() and given.search(_start(file))), None)
+
+
+def _start(file: Path) -> str:
+    with file.open(errors="replace") as stream:
+        return stream.read(yaml_file.MOST_BYTES)

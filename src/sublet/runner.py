@@ -9,6 +9,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,13 +17,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sublet import inventory_files, passwords, paths, proxies
+from sublet import inventory_files, passwords, paths, proxies, yaml_file
+from sublet_node import reading
 from sublet_node.findings import Finding, Refusal, refusal
 from sublet_node.logs import COLOUR
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # A slip that Ansible can read past must not keep the nodes on loan.
 GIVING_BACK = ("teardown", "renew")
+MOST_RESULT_BYTES = 256 << 20
+# The seconds that one task may take on a node. SSH's keep-alives notice only a node that has gone, not one that hangs.
+BRIEF, USUAL, LONG = 300, 3600, 48 * 3600
+PATIENCE = {
+    **dict.fromkeys(("inventory", "inspect", "status", "extend", "renew"), BRIEF),
+    **dict.fromkeys(("runtime", "stage", "weights", "smoke", "serve", "bench", "trace", "ask"), LONG),
+}
+_TASK_ENDS = ("runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable")
 
 
 @dataclass
@@ -58,13 +68,31 @@ def configuration() -> Path:
     return Path(os.environ.get("ANSIBLE_CONFIG") or (own if own.is_file() else paths.home() / "ansible.cfg"))
 
 
+def _settings() -> configparser.ConfigParser:
+    settings, file = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",)), configuration()
+    try:
+        with suppress(FileNotFoundError, IsADirectoryError):
+            settings.read_string(os.fsdecode(reading.whole(file, yaml_file.MOST_BYTES)), file.name)
+    except (OSError, configparser.Error) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:300]
+        raise refusal("bad-inventory", f"{file} cannot be read: {cause}", "Correct that file.") from error
+    return settings
+
+
+def is_unnamed(given: str | None) -> bool:
+    """Whether only the shipped settings name an inventory: outside any site, with no flag and no variable."""
+    named = given or os.environ.get("ANSIBLE_INVENTORY") or os.environ.get("ANSIBLE_CONFIG")
+    return not named and not (paths.site() / "ansible.cfg").is_file()
+
+
 def find_inventory(given: str | None) -> Path:
     """Ansible's own setting, unless one is given."""
+    if given == "":  # A shell variable that was not set must not choose other machines.
+        raise refusal("bad-inventory", "--inventory is empty", "Pass --inventory with a folder or a file.")
+    settings = _settings()
     if named := given or os.environ.get("ANSIBLE_INVENTORY"):
         path = Path(os.path.expanduser(named))
     else:
-        settings = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",))
-        settings.read(configuration())
         default = settings.get("defaults", "inventory", fallback="/etc/ansible/hosts")
         path = configuration().parent / os.path.expanduser(default)
     if not os.path.exists(path):
@@ -101,7 +129,7 @@ def play(
             project_dir=os.getcwd(),
             playbook=last,
             cmdline=shlex.join(arguments + ["--check"] * check + earlier),
-            envvars=_environment(),
+            envvars=_environment() | {"ANSIBLE_TASK_TIMEOUT": str(_patience(names))},
             passwords=passwords.answers(),
             suppress_env_files=True,
             status_handler=_forget_environment,
@@ -117,11 +145,18 @@ def play(
         runner.run()
     if events.stopped:
         raise KeyboardInterrupt
+    events.account(finished=not runner.rc)
     if not events.run.findings and (runner.rc or not events.run.results):
         said = "\n".join(events.output[-12:]) or "it found no node to run on"
         id = "task-failed" if events.run.results else "bad-inventory"
         events.run.findings.append(Finding(id, f"Ansible stopped: {said}", f"Check {inventory}."))
     return events.run
+
+
+def _patience(names: Sequence[str]) -> int:
+    """Ansible's own setting, if the operator has one."""
+    own = os.environ.get("ANSIBLE_TASK_TIMEOUT") or _settings().get("defaults", "task_timeout", fallback="")
+    return int(own) if own.isdecimal() else max(PATIENCE.get(name, USUAL) for name in names)
 
 
 def _environment() -> dict[str, str]:
@@ -138,6 +173,10 @@ def _environment() -> dict[str, str]:
         "ANSIBLE_TRANSPORT": os.environ.get("ANSIBLE_TRANSPORT", "sublet_warm"),
         "ANSIBLE_GATHERING": "explicit",
         "ANSIBLE_NOCOLOR": "1",
+        # The runner empties a result over 700 kB, or every result, as these tell it, and says nothing.
+        "MAX_EVENT_RES": str(MOST_RESULT_BYTES),
+        "RUNNER_OMIT_EVENTS": "False",
+        "RUNNER_ONLY_FAILED_EVENTS": "False",
         "PYTHONWARNINGS": "ignore",
         **proxies.as_variables(),
         # On macOS, a forked worker that calls the system's frameworks crashes without this.
@@ -181,6 +220,9 @@ def _marked(value: Any) -> Any:
 class _Events:
     def __init__(self, listener: Listener) -> None:
         self.listener, self.run = listener, Run()
+        self.began, self.never_started = time.monotonic(), False
+        self.awaited: dict[tuple[str, str], str] = {}  # what has begun and not ended, by node and task
+        self.lost: dict[str, str] = {}  # by node
         self.output: list[str] = []
         self.pid: int | None = None
         self.stopped = self.playbook_changed = False
@@ -195,11 +237,37 @@ class _Events:
     def must_be_killed(self, cancelled: bool) -> bool:
         if cancelled and not self.stopped:
             self.stop()
-        return self.stopped and self.pid is None
+        # An inventory script can hang, and no task's limit applies to it.
+        self.never_started = self.pid is None and time.monotonic() - self.began > BRIEF
+        return (self.stopped and self.pid is None) or self.never_started
+
+    def account(self, finished: bool) -> None:
+        """A node with a result missing has none, like one that was not reached: nothing is made of half of them."""
+        if self.never_started:
+            self.output.append("it did not finish reading the inventory in time")
+        if finished:  # Else Ansible's failure is reported, and may be why a task has no end.
+            self.lost |= {node: task for (node, _), task in self.awaited.items()}
+        for node, task in self.lost.items():
+            self.run.results.pop(node, None)
+            message = f"{task}: its result did not reach this command, so what was done or found is unknown"
+            fix = f"Make room in {tempfile.gettempdir()} if it is full, and run this command again."
+            self._add(Finding("result-lost", message, fix, node))
+
+    def _track(self, kind: str | None, node: str, data: dict[str, Any]) -> None:
+        """The runner passes each event through a file, and goes on if that fails."""
+        key = (node, data.get("task_uuid", "")) if node else ("", "")
+        if kind in ("runner_on_start", "playbook_on_start"):
+            self.awaited[key] = data.get("task", "The playbook")
+        elif kind in (*_TASK_ENDS, "playbook_on_stats"):
+            self.awaited.pop(key, None)
+        action = data.get("task_action", "").rpartition(".")[2]
+        if kind == "runner_on_ok" and not data.get("res") and action.startswith(("sublet_", "set_fact")):
+            self.lost[node] = data["task"]
 
     def handle(self, event: dict[str, Any]) -> bool:
         kind, data = event.get("event"), event.get("event_data", {})
         node, result = data.get("host", ""), data.get("res") or {}
+        self._track(kind, node, data)
         if kind == "playbook_on_start":
             self.pid = event.get("pid")
             if self.stopped:
@@ -240,6 +308,11 @@ class _Events:
     def _failed(self, node: str, task: str, result: dict[str, Any]) -> None:
         self._warned(node, result)
         for failure in [each for each in result.get("results", []) if each.get("failed")] or [result]:
+            if waited := failure.get("timedout"):
+                message = f"{task}: the node gave no result within {waited['period']} s, and may still be at work"
+                fix = "Look at the node, then run this command again. ANSIBLE_TASK_TIMEOUT sets the seconds to wait."
+                self._add(Finding("unreachable", message, fix, node))
+                continue
             said = str(failure.get("stderr") or failure.get("msg") or "its output is hidden").strip()[-1500:]
             if failure.get("rc") and failure.get("stdout"):  # a script run through a terminal has no stderr
                 said = str(failure["stdout"]).strip()[-1500:]

@@ -8,8 +8,10 @@ from typing import Any
 from sublet import engine
 from sublet.fleet import Fleet
 from sublet.trial import Trial
-from sublet_node import files, layout
+from sublet_node import files, layout, reading
 from sublet_node.findings import refusal
+
+MOST_TUNING_BYTES = 1 << 20
 
 
 def describe(
@@ -60,9 +62,10 @@ def moe_configs(trial: Trial) -> list[Path]:
     found = sorted(given.glob("*.json")) if given.is_dir() else [given]
     for file in found:
         try:
-            if not file.name.startswith("E=") or not isinstance(json.loads(file.read_text()), dict):
+            content = file.name.startswith("E=") and json.loads(reading.whole(file, MOST_TUNING_BYTES).decode())
+            if not isinstance(content, dict):
                 raise ValueError("it is not a JSON object in a file named like E=512,N=1024,device_name=NAME.json")
-        except (OSError, ValueError) as error:
+        except (OSError, RecursionError, ValueError) as error:
             raise refusal("bad-trial", f"moe_configs: {file}: {error}", fix) from error
     if not found:
         raise refusal("bad-trial", f"moe_configs: {given} holds no JSON file", fix)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sublet import console, lab, lease, passwords, runner
@@ -23,15 +24,23 @@ class Session:
         self.inventory = runner.find_inventory(inventory)
         self.step = ""
         self.on_lab = self.inventory.is_relative_to(lab.inventory())
-        console.say(f"Inventory: {self.inventory}{' (the lab)' if self.on_lab else ''}")
+        self.unnamed = runner.is_unnamed(inventory)
+        which = " (the lab, since none was named)" if self.unnamed else " (the lab)" if self.on_lab else ""
+        console.say(f"Inventory: {self.inventory}{which}")
         passwords.ask(runner.configuration())
 
     @property
     def lab_is_down(self) -> bool:
-        return self.on_lab and not lab.is_up()
+        """Refuses if nobody asked for the lab: that it is down says nothing of the machines that were meant."""
+        down = self.on_lab and not lab.is_up()
+        if down and self.unnamed:
+            message = f"No inventory was named, and {Path.cwd()} is in no site, so no machine was asked"
+            fix = "Run this in your site's folder, pass --inventory, or set ANSIBLE_INVENTORY."
+            raise refusal("bad-inventory", message, f"{fix} For the lab, run invoke lab.up.")
+        return down
 
     def start_lab(self) -> None:
-        if self.lab_is_down:
+        if self.on_lab and not lab.is_up():
             lab.up(console.say)
 
     def play(self, playbook: str, *more: str, **variables: Any) -> runner.Run:

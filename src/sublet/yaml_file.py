@@ -4,6 +4,8 @@ from pathlib import Path
 
 import yaml
 
+from sublet_node import reading
+
 MOST_BYTES = 1 << 20
 MOST_VALUES = 50_000
 MOST_DEPTH = 50
@@ -21,16 +23,15 @@ class Unusable(Exception):
 def parse(path: Path, repeats: bool = False) -> yaml.Node | None:
     """Builds no values, so any tag will do. With `repeats`, a key may be given twice."""
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise Unusable(f" is larger than the limit of {MOST_BYTES >> 20} MiB")
+        content = reading.whole(path, MOST_BYTES)
         _check_size(content)
         root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
         if root and not repeats:
             _check_keys(root)
     except yaml.MarkedYAMLError as error:
         raise Unusable(_at_line(error) + _stray_character(content, error)) from error
+    except reading.Unfit as error:
+        raise Unusable(f" {error.why}") from error
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise Unusable(f" cannot be read: {error}") from error
     return root

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from . import reading
+
 BLOCK = 1 << 20
 DROP_EVERY = 16 << 20
 
@@ -23,6 +25,9 @@ class Uncached(io.FileIO):
     """A file whose pages are dropped behind its reader."""
 
     _undropped = 0
+
+    def __init__(self, file: Any, mode: str = "r", closefd: bool = True, opener: Any = reading.regular) -> None:
+        super().__init__(file, mode, closefd, opener)
 
     def readinto(self, buffer: Any) -> int:
         count = super().readinto(buffer) or 0
@@ -55,7 +60,7 @@ def sha256(path: str, from_disk: bool = False, advance: Callable[[int], None] = 
 def git_blob(path: str) -> str:
     """The only hash that the hub gives for a small file."""
     digest = hashlib.sha1(b"blob %d\0" % os.path.getsize(path))
-    with open(path, "rb") as stream:
+    with reading.opened(path) as stream:
         while block := stream.read(BLOCK):
             digest.update(block)
     return digest.hexdigest()

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from . import layout
+from . import layout, reading
 
 TAIL_BYTES = 4 << 20
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -18,20 +18,18 @@ _HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING)\b")
 def since_start(path: str) -> list[str]:
     """The lines of the unit's latest start."""
     try:
-        with open(path, "rb") as stream:
+        with reading.opened(path) as stream:
             stream.seek(max(0, os.fstat(stream.fileno()).st_size - TAIL_BYTES))
-            text = (
-                stream.read().decode(errors="replace").rpartition(layout.START_MARK)[2].partition(layout.STOP_MARK)[0]
-            )
+            tail = stream.read(TAIL_BYTES).decode(errors="replace")
     except FileNotFoundError:
         return []
-    return _lines(text)
+    return _lines(tail.rpartition(layout.START_MARK)[2].partition(layout.STOP_MARK)[0])
 
 
 def from_start(path: str) -> list[str]:
     """The first lines of the unit's latest start, however much it has logged since."""
     try:
-        with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as whole:
+        with reading.opened(path) as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as whole:
             start = max(0, whole.rfind(layout.START_MARK.encode()))
             return _lines(whole[start : start + 4 * TAIL_BYTES].decode(errors="replace"))
     except (FileNotFoundError, ValueError):  # An empty file cannot be mapped.

@@ -9,13 +9,16 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, NamedTuple
 
-from . import safetensors
+from . import reading, safetensors
 
 WEIGHTS = (".safetensors", ".bin", ".pt", ".gguf")
 CONFIGURATIONS = ("config.json", "params.json")
 READERS = 8
+MOST_CONFIG_BYTES, MOST_JSON_BYTES = 32 << 20, 128 << 20
 _INDEX = ".index.json"
-_READ_BY_THE_ENGINE = re.compile(r"(\w*config|params|tokenizer|vocab|.*\.index)\.json|tokenizer\.model")
+_READ_BY_THE_ENGINE = re.compile(
+    r"(\w*config|params|tokenizer|vocab|special_tokens_map|added_tokens|chat_template|.*\.index)\.json|tokenizer\.model"
+)
 _SHARD = re.compile(r"(.*-)(\d+)(-of-(\d{1,5})\.\w+)")
 _IMPOSTORS = (
     (rb"version https://git-lfs", "is a Git LFS pointer, not the file itself; run git lfs pull"),
@@ -45,9 +48,29 @@ def of_checkpoint(names: Collection[str], opener: Opener) -> list[Damage]:
     return sorted(found.values())
 
 
+def most_bytes(name: str) -> int | None:
+    """For a file that an engine reads whole."""
+    if not _READ_BY_THE_ENGINE.fullmatch(os.path.basename(name)):
+        return None
+    return MOST_CONFIG_BYTES if os.path.basename(name) in CONFIGURATIONS else MOST_JSON_BYTES
+
+
+def load_json(name: str, stream: IO[bytes]) -> Any:
+    """Raises Damaged, before reading it, if it is past its limit."""
+    _check_size(name, size := stream.seek(0, os.SEEK_END))
+    stream.seek(0)
+    return json.loads(stream.read(size))
+
+
+def _check_size(name: str, size: int) -> None:
+    if (most := most_bytes(name)) and size > most:
+        raise safetensors.Damaged("altered", f"{reading.too_large(name, most).why}: it has {size:,} bytes")
+
+
 def _of_file(name: str, opener: Opener) -> Any:
     """What is wrong with it; or else a shard's tensors, an index's content, or None."""
-    if not name.endswith(WEIGHTS) and not _READ_BY_THE_ENGINE.fullmatch(os.path.basename(name)):
+    is_needed = name.endswith(WEIGHTS) or most_bytes(name)
+    if not is_needed and not name.endswith(".json"):
         return None
     try:
         with opener(name) as stream:
@@ -55,6 +78,11 @@ def _of_file(name: str, opener: Opener) -> Any:
             stream.seek(0)
             start = stream.read(64)
             stream.seek(0)
+            _check_size(name, size)
+            if start and not any(start) and not name.endswith(WEIGHTS):
+                return Damage(name, "altered", "begins with zeros, as a file does that was never written")
+            if not is_needed:  # Such as a training log, which may be empty, huge, or JSON on each line.
+                return None
             if not size:
                 return Damage(name, "cut", "is empty")
             for pattern, cause in _IMPOSTORS:
@@ -62,7 +90,7 @@ def _of_file(name: str, opener: Opener) -> Any:
                     return Damage(name, "wrong-kind", cause)
             if name.endswith(".safetensors"):
                 return set(safetensors.read_header(stream, size))
-            content = json.load(stream) if name.endswith(".json") and size <= safetensors.LONGEST_HEADER else None
+            content = json.loads(stream.read(size)) if name.endswith(".json") else None
             return content if name.endswith(_INDEX) else None  # A tokenizer is too large to keep.
     except OSError as error:
         return Damage(name, "unreadable", f"cannot be read: {error.strerror or error}")

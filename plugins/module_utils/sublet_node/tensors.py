@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from . import safetensors, structure
+from . import reading, safetensors, structure
 from .findings import refusal
 
 FORMAT = 1
@@ -24,7 +24,7 @@ def of_folder(folder: str, is_wanted: Callable[[str], bool] = lambda _: True) ->
     except OSError as error:
         fix = "Correct model.source. A relative folder is taken from the trial file's."
         raise refusal("checkpoint-source", f"{folder} cannot be read: {error.strerror}", fix) from error
-    return summary(folder, names, lambda name: Path(folder, name).open("rb"), readers=1)
+    return summary(folder, names, lambda name: reading.opened(Path(folder, name)), readers=1)
 
 
 def summary(source: str, names: Collection[str], opener: structure.Opener, readers: int) -> dict[str, Any]:
@@ -52,12 +52,12 @@ def summary(source: str, names: Collection[str], opener: structure.Opener, reade
             return _folded(json.loads(stream.read(safetensors.header_length(stream, size))))
 
     with opened(_CONFIG) as stream:
-        config = dict(json.load(stream).items())
+        config = dict(structure.load_json(_CONFIG, stream).items())
     shards = [name for name in names if name.endswith(".safetensors") and "/" not in name]
     # As in vLLM, the index leaves out a second copy such as consolidated.safetensors.
     if shards and _INDEX in names and not _is_one_series(shards):
         with opened(_INDEX) as stream:
-            shards = list(set(map(str, json.load(stream)["weight_map"].values())))
+            shards = list(set(map(str, structure.load_json(_INDEX, stream)["weight_map"].values())))
     if not shards:
         fix = "Only safetensors have headers to plan from. Use such a checkpoint, or set cpu-offload-gb by hand."
         raise refusal("checkpoint-source", f"{source} has no *.safetensors", fix)

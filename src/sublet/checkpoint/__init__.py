@@ -9,7 +9,7 @@ from pathlib import Path
 from sublet import paths
 from sublet.checkpoint import hub
 from sublet.trial import Model
-from sublet_node import files, system
+from sublet_node import files, reading, system
 from sublet_node.findings import Finding, Refusal, refusal
 from sublet_node.structure import Damage
 from sublet_node.weights import folder, manifests
@@ -112,7 +112,7 @@ def blocks(origin: Manifest, file: File, offset: int) -> Iterator[bytes]:
         yield from hub.stream(source, commit, name, offset, file["size"])
         return
     try:
-        with path.open("rb") as stream:
+        with reading.opened(path) as stream:
             stream.seek(offset)
             while offset < file["size"]:
                 if not (block := stream.read(min(BLOCK, file["size"] - offset))):

@@ -15,11 +15,14 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from sublet.experts import FORMAT
 from sublet.experts.routing import UNKNOWN, Ids, Request, Routing
+from sublet_node import reading
 from sublet_node.findings import refusal
 
 COLUMNS = ("turn", "phase", "step", "layer", "slot", "expert")
 # Far above any model's, and low enough that a damaged number cannot exhaust memory.
 MOST_LAYERS, MOST_EXPERTS = 1024, 16384
+MOST_BYTES = 1 << 30
+MOST_ROUTES = 1 << 28
 
 
 class _Recorded(BaseModel):
@@ -54,10 +57,12 @@ class _Response(BaseModel):
 def read(path: Path, experts: int | None = None, expert_bytes: int | None = None) -> Routing:
     """`experts` (per layer) and `expert_bytes` stand in for what the file says, or does not say."""
     try:
-        routing = _parse(path.read_bytes())
+        routing = _parse(reading.file_or_pipe(path, MOST_BYTES))
         return _checked(replace(routing, model=routing.model or path.name), experts, expert_bytes)
     except OSError as error:
         raise refusal("bad-argument", f"{path} cannot be read: {error.strerror}", "Give --trace a file.") from error
+    except MemoryError as error:
+        raise refusal("bad-argument", f"{path} does not fit in memory", "Give --trace a shorter one.") from error
     except (ValueError, OverflowError, RecursionError, csv.Error) as error:
         cause = str(error)
         if isinstance(error, ValidationError):
@@ -158,6 +163,8 @@ def _from_csv(text: str) -> Routing:
     if layer.max() >= MOST_LAYERS or slot.max() >= int(about.get("n_expert_used", 64)):
         raise ValueError(f"it has a layer or a slot that its model cannot have (up to {layer.max()} and {slot.max()})")
     tokens, token = np.unique(np.stack([turn, phase, step], 1), axis=0, return_inverse=True)
+    if len(tokens) * int(layer.max() + 1) * int(slot.max() + 1) > MOST_ROUTES:
+        raise ValueError(f"its tokens, layers and slots come to more than the limit of {MOST_ROUTES:,} choices")
     routes = np.full((len(tokens), layer.max() + 1, slot.max() + 1), UNKNOWN)
     routes[token, layer, slot] = expert
     if (routes != UNKNOWN).sum() < len(expert):

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sublet_node import safetensors
+from sublet_node import reading, safetensors, structure
 from sublet_node.findings import Refusal, refusal
 
 ARCHITECTURES = ("granitemoe", "olmoe", "qwen3_moe", "qwen3_5_moe", "qwen3_5_moe_text")
@@ -67,11 +67,11 @@ def damaged(folder: Path, cause: str) -> Refusal:
 
 def check_config(name: str, file: Path) -> dict[str, Any]:
     try:
-        config: dict[str, Any] = json.loads(file.read_bytes())
+        config: dict[str, Any] = json.loads(reading.whole(file, structure.MOST_CONFIG_BYTES))
         kind, text = config.get("model_type"), config.get("text_config") or config
         has_experts = any("experts" in key and value for key, value in text.items())
         quantised = dict(config.get("quantization_config") or {})
-    except (AttributeError, OSError, TypeError, ValueError) as error:
+    except (AttributeError, OSError, RecursionError, TypeError, ValueError) as error:
         message = f"{name} has no readable config.json: {error}"
         raise refusal("bad-argument", message, "Give --model a checkpoint's folder or a hub id.") from error
     fix = f"Give a model of one of these types, in a float type or block-scaled FP8: {', '.join(ARCHITECTURES)}."
@@ -123,7 +123,7 @@ def _tensors(folder: Path) -> Parts:
     tensors: Parts = {}
     for file in sorted(folder.glob("[!.]*.safetensors")):
         try:
-            with file.open("rb") as stream:
+            with reading.opened(file) as stream:
                 header, start = safetensors.read_header(stream, file.stat().st_size), stream.tell()
         except OSError as error:
             raise damaged(folder, f"{file.name} cannot be read: {error.strerror}") from error

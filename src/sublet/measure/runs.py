@@ -1,5 +1,6 @@
 """Reads a run directory. Any file may be absent: the loan may be open, cut short, or from an earlier release."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -13,10 +14,13 @@ from sublet import engines, paths
 from sublet.measure import figures, planned
 from sublet_node.bench import recording
 from sublet_node.findings import refusal
+from sublet_node.reading import opened, whole
 
 Json = dict[str, Any]
 
 FORMAT = 1
+MOST_BYTES = 512 << 20
+MOST_LOG_BYTES = 64 << 20
 
 
 def find(given: str | None) -> Path:
@@ -33,7 +37,7 @@ def find(given: str | None) -> Path:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError) as error:
         message = f"{path} cannot be read: {type(error).__name__}: {error}"
         raise refusal("bad-argument", message, "Restore it from the node's /var/lib/sublet/logs.") from error
 
@@ -47,7 +51,7 @@ def _known(path: Path, record: Json) -> Json:
 
 def read_json(path: Path) -> Json:
     with reading(path):
-        return _known(path, json.loads(path.read_bytes())) if path.exists() else {}
+        return _known(path, json.loads(whole(path, MOST_BYTES))) if path.exists() else {}
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class Run:
         """A line that was cut short, by a power cut or a full disk, is counted and left out."""
         path, records = self.folder / node / name, []
         with reading(path):
-            lines = path.read_bytes().splitlines() if path.exists() else []
+            lines = whole(path, MOST_BYTES).splitlines() if path.exists() else []
             for line in lines:
                 with suppress(ValueError):
                     records.append(_known(path, json.loads(line)))
@@ -109,7 +113,11 @@ class Run:
 
     def text(self, name: str) -> str:
         path = self.folder / self.head / name
-        return path.read_text(errors="replace") if path.is_file() else ""
+        if not path.is_file():
+            return ""
+        with opened(path) as stream:
+            stream.seek(max(0, path.stat().st_size - MOST_LOG_BYTES))
+            return io.TextIOWrapper(io.BytesIO(stream.read(MOST_LOG_BYTES)), errors="replace").read()
 
     @cached_property
     def telemetry(self) -> dict[str, list[Json]]:

@@ -13,9 +13,11 @@ from sublet import paths
 from sublet.experts import MIB
 from sublet.experts.job import DEVICES, DTYPES, PROMPTS, Job
 from sublet.tasks.base import Text, command
+from sublet_node import reading
 from sublet_node.findings import advice, refusal
 
 CHARTS = (".png", ".svg", ".pdf")
+MOST_PROMPT_BYTES = 16 << 20
 
 
 def _number(flag: str, text: str, least: float, most: float = 1e9, kind: Callable[[str], float] = float) -> float:
@@ -51,9 +53,11 @@ def _prompts(prompt: Text, file: Text) -> Sequence[str]:
     if prompt is None and file is None:
         return PROMPTS
     try:
-        lines = Path(os.path.expanduser(file)).read_text("utf-8-sig").splitlines() if file else []
+        content = reading.file_or_pipe(os.path.expanduser(file), MOST_PROMPT_BYTES) if file else b""
+        lines = content.decode("utf-8-sig").splitlines()
     except (OSError, ValueError) as error:
-        raise refusal("bad-argument", f"{file} cannot be read: {error}", "Give --prompts UTF-8 text.") from error
+        message = f"{file} cannot be read: {getattr(error, 'strerror', error)}"
+        raise refusal("bad-argument", message, "Give --prompts UTF-8 text.") from error
     if prompts := [each for each in (prompt or "", *lines) if each.strip()]:
         return prompts
     raise refusal("bad-argument", "There is no prompt", "Give --prompt some text, or --prompts a file with some.")

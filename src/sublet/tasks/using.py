@@ -94,7 +94,7 @@ def logs(
     follow: bool = False,
 ) -> None:
     """A log of the running trial, or of the last one."""
-    from sublet import ssh
+    from sublet import ssh, streams
 
     if unit not in (None, *LOGS):
         raise refusal("bad-argument", f"There is no log {unit!r}", f"--unit is one of {', '.join(LOGS)}.")
@@ -105,7 +105,7 @@ def logs(
     if not written:
         raise refusal("step-missing", f"There is no {unit or 'trial'} log yet", "Run invoke trial.bringup.", name)
     path = f"{layout.LOGS}/{loan['id']}/{written[0]}.log"
-    with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt):
+    with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt), streams.while_read(transport.close):
         if ssh.stream(transport, ["tail", "-n", str(count), *["-F"] * follow, path]):
             raise refusal("unreachable", f"{path} could not be read to its end", "Run this command again.", name)
 
