@@ -75,3 +75,28 @@ def test_an_inventory_script_that_hangs_is_given_up(play, monkeypatch, tmp_path)
     monkeypatch.setattr(runner, "BRIEF", 2)
     run = play()
     assert ids(run.findings) == ["bad-inventory"] and "in time" in run.findings[0].message
+
+
+def test_no_way_of_running_a_task_looks_like_a_lost_result(play, tmp_path):
+    sample = {"sublet_sample": None}
+    tasks = [
+        {**sample, "run_once": True},
+        {**sample, "delegate_to": "two"},
+        {**sample, "loop": [1, 2]},
+        {**sample, "loop": []},
+        {**sample, "no_log": True},
+        {**sample, "register": "got", "until": "got.attempts | default(0) > 1", "retries": 3, "delay": 0},
+        {**sample, "changed_when": True, "notify": "handle"},
+        {"include_tasks": "more.yml", "loop": [1, 2]},
+        {"include_role": {"name": "part"}},
+        {"set_fact": {"a": 1}},
+        {"meta": "flush_handlers"},
+        {"meta": "end_host", "when": "inventory_hostname == 'one'"},
+        sample,
+    ]
+    (tmp_path / "roles/part/tasks").mkdir(parents=True)
+    for name in ("playbooks/more.yml", "roles/part/tasks/main.yml"):
+        (tmp_path / name).write_text(yaml.safe_dump([sample]))
+    book = [{"hosts": "all", "tasks": tasks, "handlers": [{"name": "handle", **sample}]}]
+    (tmp_path / "playbooks/status.yml").write_text(yaml.safe_dump(book))
+    assert runner.play(["status", "status"], tmp_path / "hosts", runner.Listener()).findings == []
