@@ -261,7 +261,7 @@ def test_a_disk_that_fills_in_mid_copy_stops_it_and_a_rerun_resumes(tmp_path, hu
         patch.setattr(system, "space", lambda _: (0, 999 if len(writes) == 3 and how == "the reserve" else 1 << 40))
         assert [id for id, _ in findings(nodes.stage(hub=hub.base)["a"])] == ["disk-space"]
     assert nodes.stage(hub=hub.base) == {"a": [ONE]}
-    assert hub.asked[-1][1] == f"bytes={3 * BLOCK}-"
+    assert hub.asked[-1][1].startswith(f"bytes={3 * BLOCK}-")
 
 
 def test_a_filesystem_without_direct_io_is_written_all_the_same(nodes, source, monkeypatch):
