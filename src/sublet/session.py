@@ -17,6 +17,10 @@ if TYPE_CHECKING:  # Status and teardown need no pydantic, which is slow to impo
 CARRIES_ON = (
     "A copy that has begun carries on without this command. A rerun resumes it; invoke checkpoint.stop ends it."
 )
+PRUNING = (
+    "Warning: `docker container prune` and `docker system prune`, also under Podman, delete stopped containers.\n"
+    "Ask the owners to run neither during the loan. If one does, teardown prints how to make each container again."
+)
 
 
 class Session:
@@ -87,15 +91,19 @@ class Session:
         if self.on_lab:
             return
         stopping: dict[str, list[str]] = {}
+        has_containers = False
         for node in fleet:
             for resident in node.host["residents"] if node.takes_part(trial) else []:
                 if "quiet" in steps or ("ray" in steps and resident["ray"]):
                     stopping.setdefault(node.name, []).append(resident["name"])
+                    has_containers |= bool(resident.get("container") or resident.get("compose"))
         if not stopping:
             return
         console.say("These residents, and any unit that requires one, will be stopped if they are running:")
         for name, residents in stopping.items():
             console.say(f"  {name}: {', '.join(residents)}")
+        if has_containers:
+            console.say(PRUNING)
         if not yes:
             console.confirm("Stop them?")
 

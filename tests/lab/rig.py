@@ -20,6 +20,8 @@ ON_NODE = Path(__file__).parent / "on_node"
 SWITCHES = "/run/stand-in"
 TOLD = "/var/tmp/told"
 LOAN_STEPS = ("lease", "shm", "ray", "fabric", "patch", "quiet", "serve")
+SHORT_WAITS = {"sublet_settle": "1s", "sublet_boot_wait": "1s"}
+AS_RELEASED = dict.fromkeys(SHORT_WAITS)  # The release would refuse them.
 GPUS = {"node-a": 2, "node-b": 1, "node-c": 0}
 
 
@@ -100,7 +102,8 @@ class Rig:
         groups = {"head": {"hosts": dict.fromkeys(names[:1])}, "workers": {"hosts": dict.fromkeys(names[1:])}}
         (self.inventory / "hosts.yml").write_text(yaml.safe_dump(groups))
         shared = yaml.safe_load((self.inventory / "group_vars/all.yml").read_text())
-        shared |= {"lab_state": str(lab.state()), "sublet_notify": f'echo "$SUBLET_EVENT" >> {TOLD}', **variables}
+        shared |= {"lab_state": str(lab.state()), "sublet_notify": f'echo "$SUBLET_EVENT" >> {TOLD}'}
+        shared |= {name: value for name, value in (SHORT_WAITS | variables).items() if value is not None}
         if names[0] == "node-b":
             shared["sublet_waive"] += ["port-in-use"]  # Its resident has the server's port until it is paused.
         if not real:
@@ -108,13 +111,16 @@ class Rig:
             shared["sublet_waive"] += ["placement-failed", "fabric-collective", "fabric-slow"]  # It has no actors.
         (self.inventory / "group_vars/all.yml").write_text(yaml.safe_dump(shared))
         for name, declared in (residents or {}).items():
-            file = self.inventory / f"host_vars/{name}.yml"
-            file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"sublet_residents": declared}))
+            self.declare(name, declared)
         self.stages = sum(GPUS[name] for name in names)
         self.trial = self.write_trial()
         for node in self.nodes:
             node.check_output(f"rm -rf {SWITCHES} {TOLD} && mkdir {SWITCHES}")
         self.before = fleet_state(self.names)
+
+    def declare(self, name, residents):
+        file = self.inventory / f"host_vars/{name}.yml"
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"sublet_residents": residents}))
 
     def write_trial(self, name="lab", **serve):
         return lab_trial(self.folder, name, serve={"pipeline-parallel-size": self.stages, **serve})

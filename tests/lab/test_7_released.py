@@ -3,7 +3,7 @@
 import pytest
 import released
 from lab_nodes import RESIDENTS, ledger, running_residents
-from rig import LOAN_STEPS, ZOO
+from rig import AS_RELEASED, LOAN_STEPS, ZOO
 
 from sublet_node.ledger import FORMAT
 
@@ -43,7 +43,7 @@ def assert_given_back(made):
 
 
 def test_todays_code_sees_carries_on_extends_and_ends_a_released_loan(rig, node_a):
-    made = rig(["node-a"])
+    made = rig(["node-a"], **AS_RELEASED)
     started = starts(node_a)
     [old] = lend(made)
     assert made.json("trial.status")["state"] == "serving"
@@ -60,7 +60,7 @@ def test_todays_code_sees_carries_on_extends_and_ends_a_released_loan(rig, node_
 
 @pytest.mark.full
 def test_todays_teardown_ends_a_released_bringup_as_it_stands(rig):
-    made = rig(["node-a"])
+    made = rig(["node-a"], **AS_RELEASED)
     released.invoke("trial.bringup", "--inventory", made.inventory, "--yes", "--trial", made.trial)
     assert made.json("trial.teardown")["findings"] == []
     assert_given_back(made)
@@ -68,7 +68,7 @@ def test_todays_teardown_ends_a_released_bringup_as_it_stands(rig):
 
 @pytest.mark.full
 def test_a_released_loan_that_todays_bringup_carried_on_ends_by_itself(rig, node_a):
-    made = rig(["node-a"])
+    made = rig(["node-a"], **AS_RELEASED)
     started = starts(node_a)
     [old] = lend(made)
     assert "Paris" in made.bringup()["answer"]
@@ -81,7 +81,7 @@ def test_a_released_loan_that_todays_bringup_carried_on_ends_by_itself(rig, node
 @pytest.mark.full
 @pytest.mark.parametrize(("carried_on", "end"), [(False, "teardown"), (True, "expiry")])
 def test_containers_and_scripts_that_the_release_stopped_come_back(with_zoo, rig, node_b, carried_on, end):
-    made = rig(["node-b"], residents={"node-b": ZOO})
+    made = rig(["node-b"], residents={"node-b": ZOO}, **AS_RELEASED)
     [old] = lend(made)
     assert {"unit", "container", "command"} <= {each["kind"] for each in old["entries"] if each.get("resident")}
     if carried_on:

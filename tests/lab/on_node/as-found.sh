@@ -19,10 +19,11 @@ for user in $(ls /var/lib/systemd/linger 2> /dev/null); do
 done
 say drop-in sh -c "systemctl show --property=DropInPaths '*.service' '*.timer' '*.socket' | grep sublet"
 [ ! -e /etc/zoo ] || say container podman ps --format '{{.Names}}'
+[ ! -S /run/docker.sock ] || say container docker ps --format '{{.Names}}'
 say port sh -c "ss -Hltn | awk '{print \$4}' | sort"
 say answer answers
 say account cat /etc/passwd /etc/group /etc/subuid
-say mount sh -c "findmnt --raw --noheadings --output TARGET,FSTYPE | grep -Ev '/run/(user|credentials)|containers' | sort"
+say mount sh -c "findmnt --raw --noheadings --output TARGET,FSTYPE | grep -Ev '/run/(user|credentials)|containers|docker' | sort"
 say shm sh -c 'df --output=size /dev/shm; ls -A /dev/shm | grep -v libpod'
 say gpu nvidia-smi --query-gpu=index,memory.used
 say process sh -c "ps -eo stat,user:20,group:20,comm | awk '\$1 !~ /Z/ && \$2 \$3 ~ /sublet|vllm|[0-9]/ {print \$2, \$4}'"
