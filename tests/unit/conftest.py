@@ -57,6 +57,17 @@ def program(sandbox):
 
 
 @pytest.fixture
+def tools(sandbox):
+    """Puts some of this machine's own programs on the node's search path."""
+
+    def install(*names):
+        for name in names:
+            (sandbox / "bin" / name).symlink_to(shutil.which(name))
+
+    return install
+
+
+@pytest.fixture
 def systemd(monkeypatch):
     fake, run = Systemd(), system.run
 

@@ -64,9 +64,9 @@ def move_deadline(how, *arguments):
         return lease.change(book, lambda loan: how(loan, *arguments), dry_run=False)
 
 
-def pause(*declared, step="quiet", only_ray=False):
+def pause(*declared, step="quiet", only_ray=False, **waits):
     """As the residents role does."""
-    plan = quiet.plan(declared, only_ray)
+    plan = quiet.plan(declared, only_ray, **waits)
     assert plan.findings == []
     record(*plan.entries, step=step)
     with ledger.covering(plan.entries):
@@ -192,6 +192,8 @@ class Systemd:
             link.unlink(missing_ok=True)
             link.symlink_to(Path(layout.LASTING_UNITS, names[0]))
             self.add(names[0])
+        elif verb == "list-jobs":
+            shown = f"7 {names[0]} {self.units[names[0]]['JobType']} running\n"
         elif verb == "list-units":
             own = (unit for name, unit in self.units.items() if name == prefix + unit["Id"])
             shown = "".join(f"{unit['Id']} loaded {unit['ActiveState']} sub Its description\n" for unit in own)

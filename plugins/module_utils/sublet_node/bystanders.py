@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from . import clock, containers, kinds, ledger, system, units
+from . import clock, containers, kinds, ledger, supervisors, system, units
 
 # How long after the last stop a service that ends by itself is put down to us.
 WINDOW_SECONDS = 120
@@ -27,8 +27,22 @@ def running_units(user: str | None) -> list[str]:
     return [name for name, _, state, *_ in rows if state == "active" and not _PASSING.fullmatch(name)]
 
 
-def watch(name: str, running: Sequence[Sequence[Any]], settle: int) -> kinds.Entry:
-    """`running` has the manager (systemd, or an engine), the user and the names of all that should stay up."""
+def _running(manager: str, user: str | None) -> list[str]:
+    """A container that something else runs comes back, or not, with that."""
+    if manager == "systemd":
+        return running_units(user)
+    found = containers.running(manager, user)
+    return [each.name for each in found if not (supervisors.orchestrator_of(each) or supervisors.unit_of(each, user))]
+
+
+def watch(name: str, paused: Sequence[kinds.Entry], users: Iterable[str], settle: int) -> kinds.Entry:
+    """Lists what runs now and should stay up, by its manager (systemd or an engine) and its user."""
+    leaving = {(each.get("engine", "systemd"), each.get("user"), each["name"]) for each in paused}
+    managers = {("systemd", user) for user in (None, *users)} | {(engine, None) for engine in containers.in_use()}
+    running = []
+    for manager, user in sorted(managers | {each[:2] for each in leaving}, key=str):
+        with suppress(OSError):
+            running.append([manager, user, [e for e in _running(manager, user) if (manager, user, e) not in leaving]])
     beside = {"running": running, "since": time.monotonic(), "until": clock.steady() + WINDOW_SECONDS}
     return {"kind": "watch", "phase": "files", "name": name, "beside": beside, "settle": settle}
 

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from . import (
     bystanders,
     checks,
     containers,
+    drop_ins,
     kinds,
     layout,
     ledger,
     obstacles,
-    owners,
-    processes,
     reloading,
     residents,
     scripts,
+    starts,
     stopping,
-    succession,
     supervisors,
     system,
     traces,
@@ -38,14 +35,6 @@ DEFAULT_TIMEOUT = 300
 # systemd stops these along with a unit, and does not start them with it again.
 _DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf", "RequisiteOf", "PropagatesStopTo")
 _PROPERTIES = ("Type", "TriggeredBy", "Triggers", "Accept", "WantedBy", "Before", *_DEPENDENTS, *units.PROPERTIES)
-
-# Masking under /run does nothing for a unit in /etc, and a Condition would let its dependents start.
-# The file names itself, so that removing it frees the unit even where systemd cannot be reloaded.
-_DROP_IN = """\
-# This machine is lent to a model trial. To take it back: sudo {command} give-back
-[Unit]
-AssertPathExists=!{path}
-"""
 
 
 @dataclass
@@ -101,6 +90,7 @@ class _Planner:
         book = ledger.read()
         baseline = book.loan["baseline"].get("residents", []) if book else []
         self.ran_at_first = {each["name"] for each in baseline if each.get("state") == "healthy"}
+        self.seen_now = starts.Starts()
         self.starts: list[kinds.Entry] = []
         self.fall_with: dict[str, list[str]] = {}  # for each unit's label, those of the units that it takes down
         self.recorded = {kinds.key(each): each for each in (book.pending() if book else [])}
@@ -122,9 +112,8 @@ class _Planner:
             # A check alone cannot tell a resident from our server on its port, nor a stopped one from a slow one.
             if found["kind"] != "command" or resident.get("running"):
                 hold = {"kind": "watch", "phase": "files", "name": resident["name"], "resident_to_hold": resident}
-                self.plan.entries.append(
-                    hold | {"is_restarting": self.waits} if self._is_restarting(resident) else hold
-                )
+                restart = {"if_it_restarts": self.waits} if self._is_restarting(resident) else {}
+                self.plan.entries.append({**hold, **restart})
 
     def _is_restarting(self, resident: Resident) -> bool:
         """It is stopped just now, but ran when the loan began, or a shell is about to start it."""
@@ -138,7 +127,8 @@ class _Planner:
             start["needs"] = self._needs_of(start) | start.get("needs", {})
         if self.plan.stops:
             name = f"the services beside {'the paused Ray' if self.only_ray else 'the residents'}"
-            self.plan.entries.append(bystanders.watch(name, self._staying(), self.waits["settle"]))
+            users = {each["user"] for each in self.declared if each.get("user")}
+            self.plan.entries.append(bystanders.watch(name, self.starts, users, self.waits["settle"]))
 
     def _needs_of(self, start: kinds.Entry) -> dict[str, str]:
         """The labels of those that must be well before it starts, also by way of one that is stopped."""
@@ -150,37 +140,6 @@ class _Planner:
             labels += (each for each, falling in self.fall_with.items() if label in falling and each not in labels)
         needed = (each for each in self.starts if each["resident"] in names or kinds.label(each) in labels[1:])
         return dict.fromkeys(map(kinds.label, needed), "well")
-
-    def _staying(self) -> list[list[Any]]:
-        """What runs now and is not to be stopped. A container that one of the paused units runs comes back with it."""
-        leaving = {(each.get("engine", "systemd"), each.get("user"), each["name"]) for each in self.starts}
-        users = {None, *(each.get("user") or None for each in self.declared)}
-        engines = {(each, None) for each in containers.in_use()} | {
-            each[:2] for each in leaving if each[0] != "systemd"
-        }
-        found = []
-        for manager, user in sorted({("systemd", user) for user in users} | engines, key=str):
-            with suppress(OSError):
-                if manager == "systemd":
-                    names = bystanders.running_units(user)
-                else:
-                    alone = (
-                        each for each in containers.running(manager, user) if not supervisors.orchestrator_of(each)
-                    )
-                    names = [each.name for each in alone if not supervisors.unit_of(each, user)]
-                found.append([manager, user, [name for name in names if (manager, user, name) not in leaving]])
-        return found
-
-    @cached_property
-    def _listeners(self) -> dict[str, set[int]]:
-        with suppress(OSError):
-            return processes.listeners()
-        return {}
-
-    def _ports_of_unit(self, user: str | None, name: str) -> list[str]:
-        holders = {pid for pids in self._listeners.values() for pid in pids}
-        own = (pid for pid in holders if owners.of_process(pid) == owners.Owner("unit", name, user))
-        return succession.addresses_of(own, self._listeners)
 
     def _first_time(self, user: str | None, name: str) -> bool:
         first = (user, name) not in self.seen
@@ -235,7 +194,8 @@ class _Planner:
         # A restored resident may want one that was stopped; unless it is required, that is held down meanwhile.
         late = not running and not any(unit.get("RequiredBy") or unit.get("BoundBy") for unit in group)
         for unit in group:
-            self._hold_down(user, unit["Id"], late)
+            self.plan.drop_ins.append(drop_in := drop_ins.for_unit(user, unit["Id"]))
+            self.plan.entries += drop_ins.entries(drop_in, late)
             if late and unit["ActiveState"] == "inactive":
                 self._keep_stopped(user, unit["Id"], {"kind": "unit", "stop_seconds": units.stop_seconds(unit)})
         # Undone latest first, so triggers start first: a socket cannot be started under its running service.
@@ -250,46 +210,13 @@ class _Planner:
             self.plan.stops.append({**stop, "edited": edited})
 
     def _add_unit(self, user: str | None, unit: units.Unit) -> None:
-        name, triggers = unit["Id"], unit.get("TriggeredBy", "").split()
+        name, start = unit["Id"], self.seen_now.of_unit(unit, user)
         resident = self.by_unit.get((user, name), {"name": name, "unit": name, "user": user})
-        job = (unit.get("Type"), unit["ActiveState"]) == ("oneshot", "activating")
-        start = {
-            "kind": "unit",
-            "name": name,
-            "state": "running",
-            "stop_seconds": units.stop_seconds(unit),
-            "enabled": unit.get("UnitFileState") == "enabled",
-            "ports": self._ports_of_unit(user, name),
-            "needs": {kinds.label({"user": user, "name": each}): "started" for each in triggers},
-            **{key: True for key, holds in (("job", job), ("restless", units.is_restless(unit))) if holds},
-        }
-        check = None if job else {**residents.declared_check(resident), "unit": name}
-        if check and (triggers or unit.get("Type") == "dbus"):
+        check = None if start["job"] else {**residents.declared_check(resident), "unit": name}
+        if check and (unit.get("TriggeredBy") or unit.get("Type") == "dbus"):
             check["may_finish"] = True
-        is_changing = unit["ActiveState"] != "active" and not start.get("restless")
-        self._add_start(resident, start, check, units.seconds(unit.get("TimeoutStartUSec", "")), is_changing)
-
-    def _hold_down(self, user: str | None, unit: str, late: bool) -> None:
-        """Drop-ins for user units reach every user, so the file is named after one, and so is what it asserts."""
-        account = system.account(user) if user else None
-        folder = f"{layout.VOLATILE_UNITS}/{'user' if account else 'system'}/{unit}.d"
-        asserted = f"{folder}/{layout.DROP_IN}{'-%U' if account else ''}.conf"
-        path = asserted.replace("%U", str(account.pw_uid)) if account else asserted
-        reload = ["systemctl", *["--user"] * bool(user), "daemon-reload"]
-        text = _DROP_IN.format(command=layout.COMMAND, path=asserted)
-        self.plan.drop_ins.append({"path": path, "text": text, "user": user, "reload": reload})
-        if os.path.exists(path):  # An earlier run recorded it.
-            return
-        owner = {"user": user} if user else {}
-        # A user who has logged out has nothing to reload.
-        tidy = {"kind": "command", "name": "forget the drop-ins", "argv": reload, "succeeds_with": [0, 1]}
-        # Before the residents start, where it can be, and never at the cost of a container's GPUs.
-        spares = {} if user else {"unless": {"reload_harms": True}}
-        self.plan.entries += [
-            {**tidy, **owner, **spares, "phase": "cleanup" if late else "files"},
-            *({"kind": "path", "phase": "cleanup", "name": each, "if_empty": True} for each in _missing(folder)),
-            {"kind": "path", "phase": "residents" if late else "files", "name": path},
-        ]
+        start_seconds = units.seconds(unit.get("TimeoutStartUSec", ""))
+        self._add_start(resident, start, check, start_seconds, is_changing=unit["ActiveState"] != "active")
 
     def _keep_stopped(self, user: str | None, name: str, kind: kinds.Entry) -> None:
         """A reboot clears the drop-ins, and starts what is enabled."""
@@ -300,27 +227,17 @@ class _Planner:
     def _add_containers(self, resident: Resident) -> None:
         engine, found = residents.containers_of(resident)
         running = [each for each in reversed(found) if each.running]
-        user, everyone = resident.get("user"), processes.table() if running else {}
+        user = resident.get("user")
         for number, container in enumerate(running):
             self.plan.findings += obstacles.of_container(container, user)
             own = residents.declared_check(resident) if number == 0 else {}
-            inside = {container.pid} | processes.descendants([container.pid], everyone) if container.pid else set()
-            start = {
-                **_container_entry(engine, user, container),
-                "enabled": container.restart_policy != "no",
-                "ports": container.published + succession.addresses_of(inside, self._listeners),
-                "compose_up": container.compose_up(engine),
-                "restless": container.status == "restarting" and container.shown.get("RestartCount", 0) > 1,
-                "needs": {
-                    kinds.label({"user": user, "name": each.name}): "well"
-                    if each.service in container.waits_for
-                    else "started"
-                    for each in running[number + 1 :]
-                },
-            }
-            check = {**own, "container": container.name, "engine": engine}
-            is_changing = not start["restless"] and (container.health == "starting" or container.status != "running")
-            self._add_start(resident, start, check, container.health_test.get("StartPeriod", 0) / 1e9, is_changing)
+            self._add_start(
+                resident,
+                self.seen_now.of_container(container, engine, user, running[number + 1 :]),
+                {**own, "container": container.name, "engine": engine},
+                container.health_test.get("StartPeriod", 0) / 1e9,
+                is_changing=container.health == "starting" or container.status != "running",
+            )
         for container in (each for each in found if not each.running):
             self._keep_stopped(resident.get("user"), container.name, {"kind": "container", "engine": engine})
         self.plan.stops += _container_stops(resident, engine, running)
@@ -333,8 +250,7 @@ class _Planner:
                 self.plan.findings += obstacles.of_its_test(stop["entry"])
         elif not may_be_our_server and not self._is_down_whatever_its_test_says(stop):
             self.plan.findings += obstacles.of_script(stop["entry"])
-            own = scripts.own_processes(scripts.look(stop["entry"]))
-            start = {**stop["entry"], "ports": succession.addresses_of(own, self._listeners)}
+            start = self.seen_now.of_script(stop["entry"])
             self._add_start(resident, start, {**stop["alive"], **residents.declared_check(resident)})
             self.plan.stops.append(stop)
 
@@ -357,20 +273,13 @@ class _Planner:
         found = self.health.get(resident["name"]) or residents.health_of(resident)
         owner = residents.as_owner(resident)
         shared = {"phase": "residents", "name": start["name"], "resident": resident["name"], **owner}
-        shared |= {"excused": found["state"] == "unhealthy" and not is_changing, "logs": residents.logs_of(resident)}
+        is_excused = found["state"] == "unhealthy" and (start.get("restless", False) or not is_changing)
+        shared |= {"excused": is_excused, "logs": residents.logs_of(resident)}
         self.starts.append({**shared, **start, **self.waits})
         self.plan.entries.append(self.starts[-1])
         if check:
             timeout = resident.get("timeout") or max(DEFAULT_TIMEOUT, round(start_seconds))
             self.plan.entries.append({**shared, "kind": "check", "check": {**check, **owner}, "timeout": timeout})
-
-
-def _missing(folder: str) -> list[str]:
-    return [] if os.path.exists(folder) else [*_missing(os.path.dirname(folder)), folder]
-
-
-def _container_entry(engine: str, user: str | None, container: containers.Container) -> kinds.Entry:
-    return {"kind": "container", "name": container.name, "engine": engine, **({"user": user} if user else {})}
 
 
 def _container_stops(resident: Resident, engine: str, running: Sequence[containers.Container]) -> list[stopping.Stop]:
@@ -382,7 +291,7 @@ def _container_stops(resident: Resident, engine: str, running: Sequence[containe
             "argv": [engine, "stop", "--", each.name],
             "seconds": each.stop_seconds,
             "engine": engine,
-            "entry": _container_entry(engine, user, each),
+            "entry": starts.container_entry(engine, user, each),
         }
         for each in running
     ]
@@ -412,7 +321,7 @@ def keep_quiet(book: ledger.Ledger) -> None:
     for hold in (entry for entry in book.pending() if "resident_to_hold" in entry):
         resident = hold["resident_to_hold"]
         with suppress(OSError, Refusal):
-            if waits := hold.get("is_restarting"):  # If it has come up, it is ours to restore like the others.
+            if waits := hold.get("if_it_restarts"):  # Once it is up, it is ours to restore like the others.
                 found = plan([{**resident, "needs": []}], **waits)
                 if found.findings:
                     continue

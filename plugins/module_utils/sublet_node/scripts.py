@@ -84,10 +84,6 @@ def look(entry: Entry) -> dict[str, Any]:
     }
 
 
-def own_processes(seen: dict[str, Any]) -> set[int]:
-    return {pid for key in ("main", "helpers") for pid, *_ in seen[key]}
-
-
 def _left(seen: dict[str, Any], key: str) -> set[int]:
     return {pid for pid, started, _ in seen[key] if processes.is_alive(pid, started)}
 

@@ -19,7 +19,9 @@ Things = dict[str, dict[str, Any]]
 
 # These come and go with logins, containers, ticks and transfers.
 _PASSING_UNITS = re.compile(r"sublet-(lease|transfer)\.service|(user|user-runtime-dir)@.*|[0-9a-f]{64}.*")
-_PASSING_MOUNTS = re.compile(r"/run/(user|credentials|netns|docker|containers)/.*|/var/lib/(docker|containers)/.*|.*/[0-9a-f]{64}/(merged|mounts/shm)")
+_PASSING_MOUNTS = re.compile(
+    r"/run/(user|credentials|netns|docker|containers)/.*|/var/lib/(docker|containers)/.*|.*/[0-9a-f]{64}/(merged|mounts/shm)"
+)
 
 
 def take(declared: Sequence[Resident]) -> dict[str, Any]:
