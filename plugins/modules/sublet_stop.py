@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import ledger, quiet
+from ansible.module_utils.sublet_node import lease, ledger, quiet
 from ansible.module_utils.sublet_node.module import serve
 
 
@@ -13,7 +14,10 @@ def job(entries: list[Any], drop_ins: list[Any], stops: list[Any], dry_run: bool
     changed = quiet.has_work(drop_ins, stops)
     if changed and not dry_run:
         with ledger.covering(entries):
+            began = time.monotonic()
             quiet.carry_out(drop_ins, stops)
+            if time.monotonic() - began > lease.SHORTEST_RENEWAL / 2:  # No renewal could get the lock meanwhile.
+                lease.change(ledger.held(), lease.renew, dry_run=False)
     return {"changed": changed, "diff": {"before": "".join(f"{each['name']}\n" for each in stops), "after": ""}}
 
 

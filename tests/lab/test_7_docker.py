@@ -30,7 +30,8 @@ def docker(prepared, node_b):
     yield node_b
     node_b.run(
         "systemctl stop boxed; rm -f /etc/systemd/system/boxed.service; systemctl daemon-reload;"
-        " systemctl reset-failed; docker swarm leave --force; docker ps --all --quiet | xargs -r docker rm --force --volumes;"
+        " systemctl reset-failed; docker swarm leave --force;"
+        " docker ps --all --quiet | xargs -r docker rm --force --volumes;"
         f" docker rmi box; rm -rf {HOME} /var/lib/sublet/ledger/containers"
     )
 

@@ -110,3 +110,18 @@ def test_format_2_opens_and_is_undone(systemd, clock, program, launcher, tmp_pat
     assert systemd.actions == ["stop sublet-server.service", "start stt.service"]
     assert (tmp_path / "calls").read_text().splitlines() == ["start", "tidy", "notify"]
     assert ledger.last_closed().loan["ending"] == "given back by the node, at the end of the lease"
+
+
+def test_format_3_opens_and_is_undone(systemd, program, launcher, tmp_path):
+    shutil.copytree(FIXTURES / "ledger-format-3", Path(layout.LEDGER, "open"))
+    systemd.add("stt.service", "inactive")
+    program("fixture-tool", f'echo "$@" >> {tmp_path}/calls')
+    program("fixture-is-running", f"test -e {tmp_path}/calls")
+
+    book = ledger.read()
+    assert (book.needs_mending, book.data["format"]) == (False, 3)
+    assert book.summary()["paused"] == ["notebook", "stt.service"]
+    outcome = undo.undo()
+
+    assert (outcome.findings, outcome.released, systemd.actions) == ([], True, ["start stt.service"])
+    assert (tmp_path / "calls").read_text() == "start\n"

@@ -144,7 +144,8 @@ def test_a_stop_is_awaited_for_the_residents_own_time():
 
 
 def test_after_a_reboot_it_is_left_to_the_shell_that_is_about_to_start_it(daemon, monkeypatch):
-    monkeypatch.setattr(processes, "uptime", lambda began=time.monotonic(): time.monotonic() - began)
+    began = time.monotonic()
+    monkeypatch.setattr(processes, "uptime", lambda: time.monotonic() - began)
     monkeypatch.setattr(scripts, "DOUBT_SECONDS", 5)
     daemon.start()
     pause(daemon.declared("kill -0 $(cat {pid_file})"))
