@@ -86,7 +86,7 @@ def test_a_container_that_a_unit_runs_is_known_by_that_unit(docker, rig, way):
     docker.check_output("systemctl daemon-reload && systemctl start boxed")
     eventually(lambda: answers(docker, 8302))
     pid = docker.check_output("pgrep -f 'http[d] -f -p 127.0.0.1:8302'")
-    docker.check_output(f"echo 0 100 > /run/lab-gpu/{pid}")
+    docker.check_output(f"echo 0 0 > /run/lab-gpu/{pid}")
 
     lent = rig(["node-b"], residents={"node-b": [OWN, declared]})
     assert "unit: boxed.service" in lent.invoke("site.discover").stdout
