@@ -1,4 +1,4 @@
-"""Chooses the weights to archive or delete, and refuses those that are in use."""
+"""Chooses the weights to archive or delete, says which they are, and refuses those that are in use."""
 
 from typing import Any
 
@@ -15,4 +15,8 @@ class ActionModule(ControllerAction):
         if absent := [each for each in task_vars["groups"]["all"] if each not in hosts]:
             message = f"The weights are kept, because {', '.join(absent)} failed or was left out"
             raise refusal("step-missing", message, f"Mend that, then run invoke checkpoint.{disposal}.")
-        return {"work": work.putting_away(disposal, name, key, hosts, plain(held))}
+        chosen = work.putting_away(disposal, name, key, hosts, held := plain(held))
+        once = f", once the archive on {chosen['archive']} has been read back" * bool(chosen["archive"])
+        for copy in work.doomed(chosen, held):
+            self.say(f"will delete {copy}{once}")
+        return {"work": chosen}

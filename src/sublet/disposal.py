@@ -1,6 +1,9 @@
 """Listing, archiving and deleting the weights that nodes keep: what came of it, as data and as text."""
 
+import os
+import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from sublet import checkpoint, console, context, runner
@@ -8,7 +11,11 @@ from sublet import trial as trials
 from sublet.session import CARRIES_ON, Session, checked_trial
 from sublet.weights import jobs, work
 from sublet_node import system
-from sublet_node.findings import Finding, refusal
+from sublet_node.findings import Finding, Refusal, refusal
+
+
+class OtherTrial(Refusal):
+    """A good trial, but not the last loan's."""
 
 
 def check_choice(session: Session, disposal: str | None) -> None:
@@ -18,10 +25,52 @@ def check_choice(session: Session, disposal: str | None) -> None:
         work.archive_node(session.play("inventory").checked().of("sublet_host"))
 
 
+def check_trial(held: work.ByNode, trial: str, for_weights: bool) -> None:
+    """Refuses a teardown's --trial that is not the last loan's. `for_weights`: only its model has to be."""
+    loans = [found["loan"] for found in held.values() if found["loan"]]
+    is_named = bool(loans) and all(
+        trial == loan["trial"] or os.path.realpath(os.path.expanduser(trial)) == loan["trial_file"] for loan in loans
+    )
+    try:
+        path = Path(checked_trial(trial))
+    except Refusal:
+        if is_named:  # Its file has since been removed or spoilt.
+            return
+        raise
+    served = {found["last_loan"]["weights"] for found in held.values() if found["last_loan"]}
+    key = checkpoint.key(trials.load(path).model)
+    copies = [copy for found in held.values() for copy in found["copies"]]
+    wanted = {copy["name"] for copy in copies if key in copy["keys"]}
+    is_named |= bool(loans) and all(path.stem == loan["trial"] for loan in loans)
+    # The file may have been given another model since, so its name counts only if no weights say otherwise.
+    has_weights = wanted or any(copy["name"] in served for copy in copies)
+    if (served and served <= wanted) or (is_named and not (for_weights and has_weights)) or not (loans or for_weights):
+        return
+    were = " and ".join(sorted({str(loan["trial"]) for loan in loans}))
+    last = f"the last loan was for {were} and served {' and '.join(sorted(served)) or 'no weights'}"
+    has = f"whose weights are {' and '.join(sorted(wanted))}" if wanted else "whose weights no node has"
+    message = f"--trial names {path.stem}, {has}, but {last if loans else 'these nodes have never been lent'}"
+    fix = "Leave --trial out to act on that loan, or use invoke checkpoint.delete or invoke checkpoint.archive."
+    raise OtherTrial(Finding("bad-argument", message, fix))
+
+
+def is_agreed(session: Session, yes: bool) -> bool:
+    """Whether a teardown may delete the last loan's weights. With no terminal, --weights delete has said so."""
+    if yes or session.on_lab or not (sys.stdin and sys.stdin.isatty()):
+        return True
+    run = session.play("holdings").checked()
+    if not _show_copies(run, "", ""):
+        return True
+    console.say("Delete them? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def selection(session: Session, name: str | None, trial: str | None) -> dict[str, str]:
     """As the playbook's variables."""
     if name is not None and (trial is not None or not name):
         raise refusal("bad-argument", "Give --name or --trial, and not both", "invoke checkpoint.list shows the names.")
+    if trial == "":  # An unset shell variable must not stand for the default trial's weights.
+        raise refusal("bad-argument", "--trial is empty", "Give a trial's name or path.")
     if name:
         return {"checkpoint_name": name}
     path = trials.find(checked_trial(trial)) if trial else context.choose_trial("", session.inspect())
@@ -31,18 +80,23 @@ def selection(session: Session, name: str | None, trial: str | None) -> dict[str
 def confirm_deletion(session: Session, chosen: dict[str, str], yes: bool) -> dict[str, str]:
     """Gives the selection by name, so that what is deleted is what was shown."""
     run = session.play("holdings").checked()
-    held = run.of("sublet_holdings")
-    name, key = chosen.get("checkpoint_name", ""), chosen.get("checkpoint_key", "")
-    if not (name := work.putting_away("delete", name, key, run.of("sublet_host"), held)["name"]):
+    if not (name := _show_copies(run, chosen.get("checkpoint_name", ""), chosen.get("checkpoint_key", ""))):
         return chosen
-    copies = [(node, copy) for node in held for copy in held[node]["copies"] if copy["name"] == name]
-    for node, copy in copies:
-        console.say(f"  {'delete' if copy['place'] == 'store' else 'keep  '} {node}:{copy['path']}")
-    if not any(copy["place"] != "store" and copy["whole"] for _, copy in copies):
-        console.say("No node will have these weights afterwards.")
     if not yes and not session.on_lab:
         console.confirm("Delete them?")
     return {"checkpoint_name": name}
+
+
+def _show_copies(run: runner.Run, name: str, key: str) -> str:
+    """Gives the name of the weights that would be deleted, if any."""
+    held = run.of("sublet_holdings")
+    if name := work.putting_away("delete", name, key, run.of("sublet_host"), held)["name"]:
+        copies = [(node, copy) for node in held for copy in held[node]["copies"] if copy["name"] == name]
+        for node, copy in copies:
+            console.say(f"  {'delete' if copy['place'] == 'store' else 'keep  '} {node}:{copy['path']}")
+        if not any(copy["place"] != "store" and copy["whole"] for _, copy in copies):
+            console.say("No node will have these weights afterwards.")
+    return name
 
 
 def put_away(session: Session, disposal: str, **chosen: str) -> tuple[dict[str, Any], list[Finding]]:

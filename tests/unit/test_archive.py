@@ -12,11 +12,25 @@ from stand_ins import open_loan, refused
 from transfers import Nodes, read, write
 
 from sublet.weights import work
-from sublet_node import claim, files, hashing, layout, store
-from sublet_node.weights import holdings, shelf
+from sublet_node import claim, files, hashing, layout, mounts, store, system
+from sublet_node.weights import archive, holdings, shelf
 
 CONTENTS = {"config.json": b"{}", "shards/model.safetensors": b"weights" * 1000}
 NAME = "tiny-0123456789ab"
+
+
+@pytest.fixture(autouse=True)
+def mount(sandbox, monkeypatch):
+    """The node has one disk, whatever holds this machine's temporary folders."""
+    monkeypatch.setattr(mounts, "TABLE", str(table := sandbox / "mountinfo"))
+    monkeypatch.setattr(mounts, "FSTAB", str(sandbox / "etc/fstab"))
+
+    def add(point, kind="ext4", device="8:2", root="/"):
+        with open(table, "a") as lines:
+            print(1, 1, device, root, str(point).replace(" ", r"\040"), "rw -", kind, "disk rw", file=lines)
+
+    add("/", device="8:1")
+    return add
 
 
 @pytest.fixture
@@ -181,3 +195,59 @@ for action in ("choose", "verify", "copy", "upload", "await"):
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"ansible"})
 """
     assert sorted(run(sys.executable, "-c", script).stdout.split()) == ["sublet", "sublet_node"]
+
+
+@pytest.mark.parametrize("named", ["the disk", "the disk/below", "link"])
+@pytest.mark.parametrize("promise", ["fstab", "unit", "automount"])
+def test_an_archive_whose_disk_is_not_mounted_is_refused(stores, tmp_path, mount, monkeypatch, promise, named):
+    disk = tmp_path.resolve() / "the disk"
+    (disk / "below").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(disk / "below")
+    if promise == "fstab":
+        Path(mounts.FSTAB).write_text("# none\nUUID=1 " + str(disk).replace(" ", r"\040") + "/ ext4 nofail 0 2\n")
+    elif promise == "unit":
+        monkeypatch.setattr(system, "unit", lambda name, *_: {"FragmentPath": "/disk.mount" * (name == str(disk))})
+    else:
+        mount(disk, "autofs")
+    with refused("archive-unusable", f"belongs on {disk}", "nothing is mounted"):
+        archive.require_usable(str(tmp_path / named), stores.manifest, None)
+    mount(disk)
+    archive.require_usable(str(tmp_path / named), stores.manifest, None)
+
+
+def test_nothing_is_written_under_a_missing_mount_or_into_memory(archiving, mount):
+    Path(mounts.FSTAB).write_text(f"/dev/sdb {archiving.shelf_root('c')} ext4 defaults\n")
+    with refused("archive-unusable", "nothing is mounted"):
+        archiving.stage()
+    mount(archiving.shelf_root("c"), "tmpfs")
+    with refused("archive-unusable", "in memory"):
+        archiving.stage()
+    assert os.listdir(archiving.shelf_root("c")) == []
+
+
+@pytest.mark.parametrize("how", ["link", "bind mount", "link to the weights", "link to their shards"])
+def test_an_archive_inside_the_store_is_refused(stores, tmp_path, mount, how):
+    root, store_path = tmp_path.resolve() / "archive", stores.shelf_root("a").parent.resolve()
+    if how == "link":
+        root.symlink_to(store_path / "checkpoints")
+    elif how == "bind mount":
+        root.mkdir()
+        mount(root, device="8:1", root=store_path / "old")
+    else:
+        inner = NAME if how == "link to the weights" else f"{NAME}/shards"
+        (root / inner).parent.mkdir(parents=True)
+        (root / inner).symlink_to(stores.shelf_root("a") / inner)
+    with refused("archive-unusable", "inside the store"):
+        archive.require_usable(str(root), stores.manifest, str(store_path))
+
+
+def test_a_store_that_holds_another_nodes_archive_is_not_deleted_from(stores):
+    write(stores.shelf_root("a").parent, {f"exported/{NAME}.archived": b""})
+    with refused("archive-unusable", "is in the store"):
+        delete(stores)
+
+
+def test_anothers_hard_link_to_our_weights_stays(stores):
+    os.link(stores.folder("a") / "config.json", stores.folder("a") / "mine.json")
+    delete(stores)
+    assert read(stores.folder("a")) == {"mine.json": b"{}"}

@@ -5,8 +5,8 @@ import pytest
 from stand_ins import LOAN, command_entry, open_loan, path_entry, pause, record
 
 from sublet import console
-from sublet_node import audit, layout, shm, survey, system, undo
-from sublet_node.audit import CHANGED, KEPT, ON_LOAN
+from sublet_node import audit, layout, ledger, owners, shm, strangers, survey, system, undo
+from sublet_node.audit import CHANGED, KEPT, ON_LOAN, UNKNOWN
 from sublet_node.findings import RESIDUE
 
 ME, GID, MIB = system.user_name(os.geteuid()), 61234, 1 << 20
@@ -26,6 +26,8 @@ def lend(systemd, sandbox, program, monkeypatch):
         (sandbox / "etc" / name).write_text("ada:x:1000:1000:Ada\n")
     systemd.add("stt.service")
     listening(program, 9000)
+    (sandbox / "proc").mkdir()
+    monkeypatch.setattr(owners, "PROC", str(sandbox / "proc"))
     monkeypatch.setattr(survey, "_mounts", dict)
     monkeypatch.setattr(survey, "_process", lambda pid: {"pid": pid, "unit": "stt.service" if pid == 9000 else None})
     monkeypatch.setattr(system, "group_of_process", lambda pid: GID if pid == 8000 else 0)
@@ -114,7 +116,7 @@ def test_what_is_ours_and_still_there_is_a_residue(lent, differences, systemd, p
     Path(layout.RUN).mkdir()
     systemd.add(layout.RAY_UNIT)
     listening(program, 9000, 8000)
-    for name, line in (("passwd", "serve:x:900:900:"), ("group", f"{layout.GROUP}:x:{GID}:")):
+    for name, line in (("passwd", f"serve:x:900:900:{layout.USER_COMMENT}"), ("group", f"{layout.GROUP}:x:{GID}:")):
         with open(sandbox / "etc" / name, "a") as accounts:
             accounts.write(f"{line}\n")
     assert {(each.category, each.remove) for each in differences().values()} == {
@@ -141,10 +143,10 @@ def test_gpu_process_is_compared_by_name_and_sorted_by_group(lend, differences, 
     assert (found["game on GPU 0"].remove, found["worker on GPU 0"].size) == (None, 2 * MIB)
 
 
-def test_kind_that_cannot_be_read_is_not_compared(lent, differences, program):
+def test_kind_that_cannot_be_read_is_unknown(lent, differences, program):
     undo.undo()
     program("ss", "exit 1")
-    assert differences() == {}
+    assert [(each.category, each.kind) for each in differences().values()] == [(UNKNOWN, "port")]
 
 
 def test_fragment_is_reported_with_size_owner_and_command_and_left_alone(lent, differences, store):
@@ -202,3 +204,65 @@ def test_group_number_that_is_now_anothers_is_not_held_against_us(lent, differen
 def test_lost_starting_state_is_admitted(lent, store):
     Path(layout.LEDGER, "open/start.json").write_text("rot")
     assert audit.audit(str(store), [])["compared"] is False
+
+
+def test_a_name_or_a_number_like_ours_earns_no_advice(lent, differences, systemd, program, sandbox, tmp_path):
+    record_our_group(tmp_path)
+    record(command_entry("user", "", "cleanup") | {"argv": ["userdel", "serve"]})
+    undo.undo()
+    systemd.add("sublet-notes.service")
+    listening(program, 9000, 8000)
+    (sandbox / "proc/8000").mkdir()
+    (sandbox / "proc/8000/cgroup").write_text(f"0::/system.slice/docker-{'a' * 64}.scope\n")
+    (sandbox / "etc/passwd").write_text("ada:x:1000:1000:Ada\nserve:x:900:900:\n")
+    found = differences()
+    assert categories(found) == dict.fromkeys(["sublet-notes.service", "*:8000", "serve"], CHANGED)
+    assert {each.remove for each in found.values()} == {None}
+
+
+@needs_root
+def test_scratch_files_that_only_share_our_group_get_no_advice(lend, differences, sandbox, tmp_path):
+    def put(name, uid):
+        (sandbox / name).touch()
+        os.chown(sandbox / name, uid, GID)
+
+    put("dev/shm/before", 0)
+    lend()
+    record_our_group(tmp_path)
+    undo.undo()
+    put("tmp/theirs", 70)
+    assert differences() == {}
+
+
+def test_what_is_new_in_the_store_is_told_without_file_times(lend, differences, store):
+    (store / "old").touch()
+    lend(since=2**62)
+    strangers.note(str(store))
+    (store / "old").chmod(0o600)
+    (store / "new").touch()
+    os.utime(store / "new", (1, 1))
+    strangers.note(str(store))
+    undo.undo()
+    assert categories(differences()) == {str(store / "new"): RESIDUE}
+
+
+def test_thousands_of_differences_are_counted_and_the_largest_listed(lent, differences, store):
+    for number in range(3000):
+        (store / f"fragment-{number}").write_text("x" * (1 + (number == 999)))
+    undo.undo()
+    found = differences()
+    assert (len(found), sum(each.count for each in found.values())) == (audit.LISTED + 1, 3000)
+    assert (str(store / "fragment-999") in found, found[f"2,950 more below {store}"].remove) == (True, None)
+
+
+def test_script_that_was_not_started_and_file_that_awaits_a_retry_are_residues(lent, differences, tmp_path):
+    (file := tmp_path / "runner.py").write_text("first")
+    record(command_entry("daemon", "true", "residents"), path_entry(file))
+    file.write_text("patched")
+    with ledger.required() as book:
+        for entry in book.entries:
+            entry.update(status="left", detail="not now", retry=entry["kind"] == "path")
+        book.save()
+    found = differences()
+    assert categories(found) == {"daemon": RESIDUE, str(file): RESIDUE}
+    assert found[str(file)].remove is None

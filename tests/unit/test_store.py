@@ -1,10 +1,11 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
-from sublet_node import store
+from sublet_node import files, store
 
 ENVIRONMENT = "environments/py3.12.3-0123456789ab"
 WEIGHTS = "checkpoints/tiny-0123456789ab"
@@ -113,3 +114,88 @@ def test_purge_follows_no_link(filled, tmp_path):
 def test_record_that_is_damaged_or_stale_is_passed_over(filled, text):
     filled.put("runtimes/odd.json", text)
     assert set(store.records(str(Path(filled.root, "runtimes")))) == {"ours", "adopted"}
+
+
+SITE = f"{ENVIRONMENT}/lib/python3.12/site-packages"
+
+
+@pytest.fixture
+def built(filled):
+    """With the lists that micromamba and uv leave."""
+    origin = f"file:///any/store/{ENVIRONMENT}.packages/files"
+    filled.put(f"{ENVIRONMENT}/conda-meta/python.json", json.dumps({"url": f"{origin}/p", "files": ["lib/vllm.py"]}))
+    filled.put(f"{SITE}/ray-1.dist-info/direct_url.json", json.dumps({"url": f"{origin}/ray.whl"}))
+    filled.put(f"{SITE}/ray-1.dist-info/RECORD", "ray/x.py,sha256=,4\n../../../bin/ray,sha256=,4\n")
+    for name in (f"{SITE}/ray/x.py", f"{SITE}/ray/__pycache__/x.cpython-312.pyc", f"{ENVIRONMENT}/bin/ray"):
+        filled.put(name)
+    filled.built = filled.put(f"{ENVIRONMENT}/{store.BUILT}", "").stat().st_mtime_ns
+    return filled
+
+
+@pytest.mark.parametrize("kind", ["filled", "built"])
+def test_chmod_makes_no_strangers(request, kind):
+    made = request.getfixturevalue(kind)
+    for path in made.root.rglob("*"):
+        path.chmod(path.stat().st_mode & ~0o022)
+        while path.stat().st_ctime_ns <= made.built:
+            path.chmod(path.stat().st_mode)
+    assert made.strangers() == []
+    made.purge()
+    assert not (made.root / ENVIRONMENT).exists()
+
+
+def test_a_restored_backup_is_still_ours(built, tmp_path):
+    shutil.copytree(built.root.rename(tmp_path / "backup"), built.root, copy_function=shutil.copy)
+    os.utime(built.root / ENVIRONMENT / store.BUILT, (1, 1))
+    assert built.strangers() == []
+    built.purge()
+    assert not (built.root / ENVIRONMENT).exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="gives files to other owners")
+def test_chown_makes_no_strangers(built):
+    (built.root / CACHE).chmod(0o700)
+    for path in built.root.rglob("*"):
+        os.chown(path, 70, 70)
+    assert built.strangers() == []
+
+
+def test_others_files_survive_every_purge_though_the_clock_stepped_back(built):
+    theirs = {f"{SITE}/ray/notes.py", f"{SITE}/own-1.dist-info/RECORD", f"{SITE}/own/x.py"}
+    for name in theirs:
+        os.utime(built.put(name, "own/x.py,,\n"), (1, 1))
+    os.link(built.root / SITE / "ray/x.py", built.root / ENVIRONMENT / "linked.py")
+    os.utime(built.root / ENVIRONMENT / store.BUILT, (2**32, 2**32))
+    for _ in range(2):
+        built.purge()
+        left = {name for name in built.files() if name.startswith(ENVIRONMENT)}
+        assert left == {*theirs, f"{ENVIRONMENT}/linked.py", f"{ENVIRONMENT}/.sublet-purged"}
+
+
+def test_a_file_of_ours_that_someone_has_edited_is_theirs(built):
+    os.utime(built.put(f"{SITE}/ray/x.py", "a day's work"), (2**32, 2**32))
+    assert built.strangers() == [f"{SITE}/ray/x.py"]
+
+
+def test_a_purge_that_is_cut_short_is_finished_by_the_next(built, monkeypatch):
+    def once(path, remove=files.remove, **options):
+        remove(path, **options)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(files, "remove", once)
+        built.purge()
+    built.purge()
+    assert not (built.root / ENVIRONMENT).exists()
+
+
+def test_a_cache_is_not_ours_by_its_number_alone(tmp_path):
+    (theirs := tmp_path / CACHE / "thumbnails").mkdir(parents=True)
+    store.purge(str(tmp_path))
+    assert theirs.exists()
+
+
+def test_an_environment_of_ours_that_has_been_adopted_is_not_purged(filled):
+    record = {"format": store.FORMAT, "path": str(filled.root / ENVIRONMENT), "adopted": True}
+    filled.put("runtimes/adopted.json", json.dumps(record))
+    assert filled.purge() == {CACHE: 4}

@@ -8,26 +8,30 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
-from . import files, kinds, layout, ledger, shm, store, survey, system
+from . import belongings, files, kinds, layout, ledger, shm, store, strangers, survey, system
 from .findings import RESIDUE, Finding
 from .residents import Resident
 
-KEPT, CHANGED = "kept", "changed"
+KEPT, CHANGED, UNKNOWN = "kept", "changed", "unknown"
 ON_LOAN = "part of the open loan"
+# Of one category and kind. The rest are counted, in one more difference.
+LISTED = 50
 _SCRATCH = (shm.PATH, "/tmp", "/var/tmp")
 
 
 @dataclass(frozen=True)
 class Difference:
-    category: str  # kept on purpose, changed by someone else, or a residue
+    category: str  # kept on purpose, changed by someone else, a residue, or unknown
     kind: str
     name: str
     detail: str
     size: int | None = None
     owner: str | None = None
     remove: str | None = None
+    count: int = 1  # how many it stands for
 
     def finding(self) -> Finding:
         facts = [system.amount(self.size) if self.size is not None else "", self.owner and f"owned by {self.owner}"]
@@ -41,16 +45,33 @@ def audit(store_path: str, declared: Sequence[Resident]) -> dict[str, Any]:
     held = ledger.read()
     book = held or ledger.last_closed()
     start = book.start() if book else None
-    sizes, strangers = store.examine(store_path)
+    sizes, others = store.examine(store_path)
     found = [_of_path(KEPT, path, what, False, sizes.get(path)) for path, what in store.kept(store_path).items()]
     if book:
         records = [path for path in (layout.LEDGER, layout.LOGS) if os.path.exists(path)]
         found += [_of_path(KEPT, path, "the records of loans", removable=False) for path in records]
-        found += _Comparison(book, held is not None, start, declared).differences(strangers)
+        found += _Comparison(book, held is not None, start, declared).differences(others)
     # A thing can be seen both in the ledger and in the survey, and the ledger knows more.
     unique = {(each.kind, each.name): each for each in reversed(found)}
-    differences = sorted(unique.values(), key=lambda each: (each.category, each.kind, each.name))
-    return {"loan": book and book.loan["id"], "compared": bool(start), "differences": differences}
+    return {"loan": book and book.loan["id"], "compared": bool(start), "differences": _summary(list(unique.values()))}
+
+
+def _summary(found: list[Difference]) -> list[Difference]:
+    """The largest are listed."""
+
+    def heading(each: Difference) -> tuple[str, str, bool]:
+        return each.category, each.kind, each.detail == ON_LOAN
+
+    listed, counted = [], []
+    for (category, kind, on_loan), group in groupby(sorted(found, key=heading), heading):
+        ranked = sorted(group, key=lambda each: (-(each.size or 0), each.name))
+        listed += ranked[:LISTED]
+        if rest := ranked[LISTED:]:
+            below = f" below {os.path.commonpath([each.name for each in rest])}" if kind == "path" else ""
+            detail = ON_LOAN if on_loan else "there are too many to list"
+            size = sum(each.size or 0 for each in rest) or None
+            counted.append(Difference(category, kind, f"{len(rest):,} more{below}", detail, size, count=len(rest)))
+    return sorted(listed, key=lambda each: (each.category, each.kind, each.name)) + counted
 
 
 def _of_path(category: str, path: str, detail: str, removable: bool = True, size: int | None = None) -> Difference:
@@ -69,11 +90,14 @@ class _Comparison:
         self.book, self.is_open, self.start, self.declared = book, is_open, start, declared
         self.since = start["at_ns"] if start else book.loan.get("opened", 0) * 10**9
         self.paused = {entry["name"]: entry for entry in book.pending() if kinds.starts_resident(entry)}
+        self.before = strangers.Before(book, self.since)
+        self.belongings = belongings.Belongings(book.entries, start, book.loan.get("opened", 0))
         self.group = self._our_group()
+        self.now: dict[str, survey.Things | None] = {}
 
     def _our_group(self) -> int | None:
         """Once the loan's group is removed, its number may be given to another."""
-        gid = next((entry["group"] for entry in self.book.entries if "group" in entry), None)
+        gid = self.belongings.gid
         with suppress(KeyError):
             return gid if gid is None or grp.getgrgid(gid).gr_name == layout.GROUP else None
         return gid
@@ -81,22 +105,31 @@ class _Comparison:
     def _ours(self, detail: str) -> tuple[str, str]:
         return (KEPT, ON_LOAN) if self.is_open else (RESIDUE, detail)
 
-    def differences(self, strangers: Sequence[str]) -> Iterator[Difference]:
+    def differences(self, others: Sequence[str]) -> Iterator[Difference]:
         for entry in {(each["kind"], kinds.label(each)): each for each in self.book.entries}.values():
             yield from self._of_entry(entry)
-        for path in strangers:
+        for path in others:
             yield from self._of_stranger(path)
         if self.group is not None:
             for folder in _SCRATCH:
-                for path in files.topmost(folder, lambda _, status: status.st_gid == self.group):
-                    category, detail = self._ours("the trial made it")
-                    yield _of_path(category, path, detail)
+                ours, doubted = self.belongings.files_in(folder)
+                category, detail = self._ours("the trial made it")
+                yield from (_of_path(category, path, detail) for path in ours)
+                yield from (
+                    _of_path(UNKNOWN, path, f"it may be the trial's, but {why}") for path, why in doubted.items()
+                )
         if self.start:
-            now = survey.take(self.declared)["things"]
+            self.now = survey.take(self.declared)["things"]
             for kind, before in self.start["things"].items():
-                if before is not None and now.get(kind) is not None:
-                    names = [name for name in {*before, *now[kind]} if _state(before, name) != _state(now[kind], name)]
-                    yield from (self._of_thing(kind, name, before.get(name), now[kind].get(name)) for name in names)
+                yield from self._of_kind(kind, before, self.now.get(kind))
+
+    def _of_kind(self, kind: str, before: survey.Things | None, now: survey.Things | None) -> Iterator[Difference]:
+        if before is not None and now is not None:
+            names = [name for name in {*before, *now} if _state(before, name) != _state(now, name)]
+            yield from (self._of_thing(kind, name, before.get(name), now.get(name)) for name in names)
+        elif before is not None or now is not None:
+            when = "cannot be read now" if now is None else "could not be read when the loan began"
+            yield Difference(UNKNOWN, kind, "(all)", f"they {when}, so they were not compared")
 
     def _of_entry(self, entry: kinds.Entry) -> Iterator[Difference]:
         name, status, detail = entry["name"], entry["status"], entry.get("detail", "")
@@ -106,9 +139,9 @@ class _Comparison:
             elif status == "left" and "owner" in entry:
                 for path in files.topmost(name, lambda path, found: path != name and found.st_uid != entry["owner"]):
                     yield from self._of_stranger(path)
-            elif status == "left" and not entry.get("superseded"):
+            elif status == "left" and (entry.get("retry") or not entry.get("superseded")):
                 yield self._left_file(entry)
-            elif status != "left" and "sublet" in os.path.basename(name):
+            elif status != "left" and not entry["before"] and "sublet" in os.path.basename(name):
                 yield _of_path(RESIDUE, name, "it is ours, and should be gone")
             elif status != "open":
                 yield _of_path(CHANGED, name, detail or "it has changed since we restored it")
@@ -118,16 +151,18 @@ class _Comparison:
             elif status == "left":
                 remount = f"sudo mount -o remount,size={entry['before']['size']} {shlex.quote(name)}"
                 yield Difference(RESIDUE, "mount", name, detail.partition(";")[0], size, "root", remount)
-        elif entry["kind"] in ("unit", "container") and status == "left":
+        elif status == "left" and (entry["kind"] in ("unit", "container") or kinds.starts_resident(entry)):
             yield Difference(CHANGED if entry.get("superseded") else RESIDUE, entry["kind"], kinds.label(entry), detail)
 
     def _of_stranger(self, path: str) -> Iterator[Difference]:
-        if any(status.st_ctime_ns >= self.since for _, status in files.walk(path)):
+        if not self.before.had(path):
             yield _of_path(RESIDUE, path, "it is in a folder of ours, but is not the trial's to remove")
 
     def _left_file(self, entry: kinds.Entry) -> Difference:
-        found = _of_path(RESIDUE, entry["name"], entry["detail"], removable=not entry["before"])
-        if not entry["before"] or not entry["detail"].startswith("someone else has changed it"):
+        found = _of_path(
+            RESIDUE, entry["name"], entry.get("detail", "it could not be restored"), removable=not entry["before"]
+        )
+        if not entry["before"] or not found.detail.startswith("someone else has changed it"):
             return found
         # Not as root: the serving user could put a link in the file's place.
         first_owner = entry["before"]["attributes"]["owner"][0]
@@ -152,17 +187,18 @@ class _Comparison:
 
     def _how_to_remove(self, kind: str, name: str, now: dict[str, Any]) -> str | None:
         """None if it is not ours."""
-        if kind == "unit" and name.startswith("sublet-"):
+        if kind == "unit" and name in self.belongings.units:
             return f"sudo systemctl {'reset-failed' if now['state'] == 'failed' else 'stop'} {name}"
-        if kind in ("user", "group") and self._made_account(name, now):
+        if kind in ("user", "group") and self._made_account(kind, name):
             return f"sudo {kind}del {name}"
-        if "pid" in now and self.group is not None and system.group_of_process(now["pid"]) == self.group:
+        if "pid" in now and self.belongings.has_process(now["pid"]):
             return f"sudo kill -KILL {now['pid']}"
         return None
 
-    def _made_account(self, name: str, now: dict[str, Any]) -> bool:
-        removed_by_us = any(entry.get("argv") == ["userdel", name] for entry in self.book.entries)
-        return removed_by_us or name == layout.GROUP or now["comment"] == layout.USER_COMMENT
+    def _made_account(self, kind: str, name: str) -> bool:
+        """By the user's comment, since the owner may have made one of the same name. Its group is named after it."""
+        user = (self.now.get("user") or {}).get(name, {})
+        return (kind, name) == ("group", layout.GROUP) or user.get("comment") == layout.USER_COMMENT
 
     def _went_with_a_resident(self, kind: str, name: str, before: dict[str, Any]) -> bool:
         if kind in ("unit", "container"):

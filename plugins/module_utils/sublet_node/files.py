@@ -6,11 +6,12 @@ and a link anywhere in it is an error. Callers resolve a path once, when they re
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -111,33 +112,43 @@ def replace(
         os.fsync(folder)
 
 
-def remove(path: str, spare: Spare = lambda _: False) -> bool:
-    """Remove a file, link or tree, but for what is spared and the folders above that. False if it was not there."""
+def remove(path: str, spare: Spare = lambda _: False, keep: Container[str] = ()) -> bool:
+    """Remove a file, link or tree, but for what is spared, the paths in `keep`, and the folders above those.
+
+    False if it was not there.
+    """
     try:
-        with folder_of(path) as (folder, name):
-            _remove(folder, name, os.fstat(folder).st_dev, spare)
+        with folder_of(path := os.path.abspath(path)) as (folder, _):
+            _remove(folder, path, os.fstat(folder).st_dev, lambda each, status: each in keep or spare(status))
             os.fsync(folder)
     except FileNotFoundError:
         return False
     return True
 
 
-def _remove(folder: int, name: str, device: int, spare: Spare) -> bool:
+def _remove(folder: int, path: str, device: int, spare: Callable[[str, os.stat_result], bool]) -> bool:
     """Whether it is gone."""
+    name = os.path.basename(path)
     status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-    if spare(status):
+    if spare(path, status):
         return False
     if not stat.S_ISDIR(status.st_mode):
         os.unlink(name, dir_fd=folder)
         return True
-    if status.st_dev != device:
-        raise PermissionError(f"another filesystem is mounted on {name}")
+    try:  # A bind mount may have this device's number, but the kernel says that it is busy before that it is full.
+        os.rmdir(name, dir_fd=folder)
+        return True
+    except OSError as error:
+        if error.errno == errno.EBUSY or status.st_dev != device:
+            raise PermissionError(f"another filesystem is mounted on {name}") from error
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.EACCES, errno.EPERM):
+            raise
     inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
     emptied = True
     try:
         for child in os.listdir(inner):
             with suppress(FileNotFoundError):
-                emptied &= _remove(inner, child, device, spare)
+                emptied &= _remove(inner, f"{path}/{child}", device, spare)
     finally:
         os.close(inner)
     if emptied:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from . import layout, mounts, owners
+from . import mounts, owners
 from .findings import refusal
 
 # A system user, so that a logout removes none of its files, but far from 999, where images start counting down.
@@ -81,7 +81,7 @@ def _subordinate() -> Iterator[range]:
 
 def _of_files(store: str) -> Iterator[int]:
     """A mount of another machine's disk may hang, and is not looked at."""
-    passed_over = {store, os.path.realpath(store), layout.WORK, *(m.point for m in mounts.mounted() if not m.is_local)}
+    passed_over = {store, os.path.realpath(store), *(m.point for m in mounts.mounted() if not m.is_local)}
     for place in PLACES:
         yield from _below(place, passed_over)
 

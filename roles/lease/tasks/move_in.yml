@@ -1,4 +1,10 @@
 ---
+- name: move_in | Note what is here already, and find numbers that nothing uses
+  sublet_look_around:
+    store: "{{ sublet_host.store }}"
+  register: __lease_free
+  when: sublet_facts.loan is none or sublet_facts.loan_gid is none or sublet_facts.user is none
+
 - name: move_in | Record the serving user, and the loan's group and folder
   sublet_record:
     step: lease
@@ -22,6 +28,7 @@
 - name: move_in | Make the loan's group
   ansible.builtin.group:
     name: "{{ sublet_host.layout.group }}"
+    gid: "{{ __lease_free.gid }}"
     system: true
   when: sublet_facts.loan_gid is none
 
@@ -29,6 +36,7 @@
   ansible.builtin.user:
     name: "{{ sublet_host.user }}"
     comment: "{{ sublet_host.layout.user_comment }}"
+    uid: "{{ __lease_free.uid }}"
     system: true
     create_home: false
     home: /nonexistent

@@ -12,9 +12,21 @@
       - {id: loan-held, message: Our Ray or server is running, fix: Run invoke trial.teardown first.}
   when: "'active' in [sublet_facts.ray, sublet_facts.server]"
 
-- name: revert | Remove the record, and the environment if we built it
+- name: revert | Remove the environment if we built it, but for what others have put there
+  sublet_purge:
+    store: "{{ sublet_host.store }}"
+    only: ["{{ sublet_trial.runtime.path }}"]
+    during_loan: true
+  register: __python_runtime_purged
+  when: sublet_trial.runtime is not none and not sublet_trial.runtime.adopted
+
+- name: revert | Refuse while someone else is using the environment
+  sublet_refuse:
+    findings: "{{ __python_runtime_purged.problems }}"
+  when: __python_runtime_purged.problems | default([]) | length > 0
+
+- name: revert | Remove the record
   ansible.builtin.file:
-    path: "{{ item }}"
+    path: "{{ __python_runtime_record }}"
     state: absent
-  loop: "{{ [__python_runtime_record] + ([] if sublet_trial.runtime.adopted else [sublet_trial.runtime.path]) }}"
   when: sublet_trial.runtime is not none

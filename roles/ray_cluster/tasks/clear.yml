@@ -15,10 +15,11 @@
   sublet_record:
     step: ray
     entries:
-      - kind: command
+      - kind: shared-memory
         phase: cleanup
         name: remove our files from /dev/shm
-        argv: [find, /dev/shm, -xdev, -mindepth, "1", -gid, "{{ sublet_facts.loan_gid | string }}", -delete]
+        uid: "{{ sublet_facts.user.uid }}"
+        gid: "{{ sublet_facts.loan_gid }}"
       - kind: path
         phase: cleanup
         name: "{{ sublet_host.layout.work }}"

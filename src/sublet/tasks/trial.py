@@ -9,6 +9,9 @@ from invoke import Collection, Context
 from sublet.steps import PREPARE, STEPS
 from sublet.tasks import files, measuring, using
 from sublet.tasks.base import Text, command
+from sublet_node.findings import RESIDUE, Finding
+
+_ASKING = {"ray", "quiet"}  # the steps that stop residents
 
 
 def _show_served(served: dict[str, Any], json: bool) -> None:
@@ -34,15 +37,17 @@ def _run_steps(
     lease: Text = None,
     deep: bool = False,
 ) -> None:
-    from sublet import context, loan
+    from sublet import console, context, loan
     from sublet import trial as trials
     from sublet.session import Session, checked_trial
 
     path, session = checked_trial(trial, lease), Session(inventory)
     session.start_lab()
-    if {"ray", "quiet"} & set(names) and not (check or session.on_lab):
+    if _ASKING & set(names) and not (check or session.on_lab):
         fleet = session.inspect()
         session.ask_consent(fleet, trials.load(context.choose_trial(path, fleet)), names, yes)
+    if lease is not None and session.inspect().loan:
+        console.advise("The loan that is open keeps its lease; invoke trial.extend changes it.")
     run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
     copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in run.of("sublet_await").items()}
     served = loan.served(run) if "serve" in names else {}
@@ -86,7 +91,8 @@ def _step_task(name: str) -> Any:
 
     body: Any = {"lease": with_lease, "stage": with_depth}.get(name, plain)
     body.__doc__ = f"Step {list(STEPS).index(name) + 1}: {STEPS[name]}"
-    return command(name)(body)
+    asks = name in _ASKING
+    return command(name, **({} if asks else {"yes": "Changes nothing: this step never asks."}))(body)
 
 
 @command()
@@ -119,8 +125,8 @@ def bringup(
 
 
 @command(
-    trial="Accepted and not needed: each node's ledger says what to undo.",
-    yes="Accepted; nothing is asked.",
+    trial="The trial that you mean. Any loan is given back, but if it was another's, nothing is purged or put away.",
+    yes="Delete the weights without asking. Only --weights delete asks, and only on a terminal.",
     weights="keep, archive or delete the loan's weights. Default: archive if a node has sublet_archive, else keep.",
 )
 def teardown(
@@ -135,19 +141,16 @@ def teardown(
     """Give the nodes back: stop ours, revert the patch, restore and check the residents, audit, archive or keep."""
     from sublet import console
     from sublet.session import Session
-    from sublet.teardown import describe, dispose_of_weights, tear_down
+    from sublet.teardown import describe
+    from sublet.winding_up import Wishes, give_back, see_to_weights
 
-    session = Session(inventory)
-    if weights is not None:
-        from sublet import disposal
-
-        disposal.check_choice(session, weights)
+    session, wishes = Session(inventory), Wishes(trial, weights, purge, yes)
     if session.lab_is_down:
         console.say("The lab is down, so nothing is on loan.")
-    outcome, findings = tear_down(session, purge=purge)
+    outcome, findings, objections = give_back(session, wishes)
     console.show(None, [] if json else describe(outcome), False)
     console.report(findings)
-    lines, problems = dispose_of_weights(session, outcome, findings, weights)
+    lines, problems = see_to_weights(session, wishes, outcome, findings, objections)
     console.show(outcome, lines, json)
     console.report(problems)
     if findings or problems:
@@ -173,14 +176,20 @@ def audit(_: Context, inventory: Text = None, purge: bool = False, json: bool = 
     from sublet.teardown import audit_lines, audited
 
     run = Session(inventory).play("audit", purge_store=purge)
-    nodes, lines = {}, []
-    for node, found in run.of("sublet_audit").items():
-        nodes[node] = {"loan": found["loan"], "compared": found["compared"], **audited(run.results[node])}
-        against = f"against the start of loan {found['loan']}" if found["compared"] else "no starting state on record"
-        lines += [f"{node}: {against}", *audit_lines(nodes[node])]
-    console.show({"nodes": nodes, "findings": [each.to_json() for each in run.findings]}, lines, json)
-    console.report(run.findings)
-    sys.exit(console.exit_status(run.findings))
+    nodes, lines, findings = {}, [], list(run.findings)
+    for node, results in run.results.items():
+        if "differences" in (found := results.get("sublet_audit", {})):
+            nodes[node] = {"loan": found["loan"], "compared": found["compared"], **audited(results)}
+            against = (
+                f"against the start of loan {found['loan']}" if found["compared"] else "no starting state on record"
+            )
+            lines += [f"{node}: {against}", *audit_lines(nodes[node])]
+        elif all(each.node != node or each.id == RESIDUE for each in findings):
+            message = "The audit's result did not arrive, so the node's state is unknown"
+            findings.append(Finding("task-failed", message, "Run this command again.", node))
+    console.show({"nodes": nodes, "findings": [each.to_json() for each in findings]}, lines, json)
+    console.report(findings)
+    sys.exit(console.exit_status(findings))
 
 
 @command(lease="The time left from now, such as 2h; a clock time, such as 18:30; or none, for until teardown.")

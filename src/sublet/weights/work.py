@@ -17,7 +17,8 @@ def store_of(host: Mapping[str, Any]) -> str:
 
 
 def _target(host: Mapping[str, Any], root: str, reader: str | None = None) -> dict[str, Any]:
-    return {"root": root, "archive": root == host["archive"], "reader": reader, "reserve": host["reserve"]}
+    archive = root == host["archive"]
+    return {"root": root, "archive": archive, "reader": reader, "reserve": host["reserve"], "store": host["store"]}
 
 
 def staging(
@@ -90,16 +91,30 @@ def _choose(name: str, key: str, held: ByNode) -> list[tuple[str, Any]]:
             message = f"No node has {name or 'the weights of that trial'}"
             raise refusal("bad-argument", message, "invoke checkpoint.list shows the names.")
     else:
-        latest = max((found["last_loan"] for found in held.values() if found["last_loan"]), key=_id, default=None)
-        names = {latest["weights"]} if latest else set()
+        names = _of_last_loan(held)
     if len(names) > 1:
         raise refusal("bad-argument", f"That could be {' or '.join(sorted(names))}", "Give one of them as --name.")
     return [(node, copy) for node, copy in copies if copy["name"] in names]
 
 
-def _id(loan: Mapping[str, Any]) -> str:
-    """It begins with the time."""
-    return str(loan["id"])
+def _of_last_loan(held: ByNode) -> set[str]:
+    """Where nodes differ about which loan that was, only a clock could choose between them."""
+    served: dict[str, set[str]] = {found["loan"]["id"]: set() for found in held.values() if found.get("loan")}
+    for loan in (found["last_loan"] for found in held.values() if found["last_loan"]):
+        served.setdefault(loan["id"], set()).add(loan["weights"])
+    if len(set(map(frozenset, served.values()))) > 1:
+        each = "; ".join(f"{id} served {' and '.join(sorted(names)) or 'none'}" for id, names in sorted(served.items()))
+        fix = "Name the weights: invoke checkpoint.archive --name NAME, or invoke checkpoint.delete --name NAME."
+        raise refusal("bad-argument", f"The nodes were last in different loans, with different weights: {each}", fix)
+    return set().union(*served.values())
+
+
+def doomed(work: Work, held: ByNode) -> list[str]:
+    """Each copy that this work deletes, as NODE:PATH."""
+    copies = ((node, copy) for node in work.get("nodes", []) for copy in held[node]["copies"])
+    return [
+        f"{node}:{copy['path']}" for node, copy in copies if (copy["name"], copy["place"]) == (work["name"], "store")
+    ]
 
 
 def _refuse_if_in_use(ours: list[tuple[str, Any]], held: ByNode, own_transfer: str) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import claim, files, layout, ledger, store
+from .. import claim, files, layout, ledger, mounts, store
 from ..findings import Refusal, refusal
 from . import job, manifests
 
@@ -24,7 +25,8 @@ def survey(store_path: str, archive: str | None) -> dict[str, Any]:
         book = book or ledger.last_closed()
     served = book and _staged_for(book).get("folder")
     last_loan = {"id": book.loan["id"], "weights": served} if book and served else None
-    return {"copies": copies, "transfer": job.running(), "last_loan": last_loan}
+    loan = book and {key: book.loan.get(key) for key in ("id", "trial", "trial_file")}
+    return {"copies": copies, "transfer": job.running(), "last_loan": last_loan, "loan": loan}
 
 
 def _copies(root: str, place: str) -> list[Copy]:
@@ -71,10 +73,11 @@ def use_of(folder: str) -> str | None:
             return f"loan {book.loan['id']}"
     if bringup := claim.current():
         return f"{bringup['operator']}'s bringup"
-    return _reader_of(f"{real}/")
+    return reader_of(real)
 
 
-def _reader_of(prefix: str) -> str | None:
+def reader_of(folder: str) -> str | None:
+    prefix = f"{folder}/"
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             held = [(process / "maps").read_text(errors="replace")]
@@ -93,9 +96,12 @@ def delete(store_path: str, name: str, dry_run: bool) -> list[dict[str, Any]]:
         folder = copy["path"]
         if not manifests.is_our_folder(copy["name"]) or os.path.islink(folder):
             raise refusal("checkpoint-source", f"{folder} is not a folder of ours", "Remove it by hand.")
-        if os.path.lexists(f"{folder}.archived"):
+        # Another node's archive may be a mount of this store, or of a folder in it.
+        marks = (Path(store_path).glob(f"{'*/' * depth}{glob.escape(name)}.archived") for depth in range(4))
+        if mark := next((each for found in marks for each in found), None):
             fix = "Keep sublet_archive apart from every node's store."
-            raise refusal("archive-unusable", f"{folder} is the archive's own copy, and was not deleted", fix)
+            message = f"{mark.with_suffix('')} is the archive's own copy and is in the store, so nothing was deleted"
+            raise refusal("archive-unusable", message, fix)
         if user := use_of(folder) or (job.running() and "a transfer"):
             raise refusal(
                 "weights-in-use", f"{folder} is in use by {user}", "End that first. Nothing was deleted here."
@@ -114,7 +120,7 @@ def _remove(root: str, copy: Copy, ours: set[str]) -> None:
     for key in copy["keys"]:
         files.remove(f"{root}/{key}.json")
     paths = {each for name in ours for each in (Path(folder, name), *Path(folder, name).parents)}
-    inodes = {status.st_ino for path, status in files.walk(folder) if Path(path) in paths or path == folder}
-    files.remove(folder, spare=lambda status: status.st_ino not in inodes)
+    theirs = files.topmost(folder, lambda path, _: Path(path) not in paths and path != folder)
+    files.remove(folder, keep={*theirs, *(each.point for each in mounts.mounted())})
     for suffix in (".incoming", ".sha256", ".checked"):
         files.remove(folder + suffix)

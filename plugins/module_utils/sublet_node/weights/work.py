@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import files, system
 from ..findings import refusal
-from . import fetching, folder, manifests, shelf, sources
+from . import archive, fetching, folder, manifests, shelf, sources
 from .memo import Memo
 from .meter import Meter
 from .shelf import Shelf
@@ -46,9 +46,8 @@ def check(settings: Settings, meter: Meter, dry_run: bool = False) -> dict[str, 
             found["copies"][other.folder] = other.faults(meter, settings["deep"])
     if not target:
         return found
-    if target["archive"] and not os.path.isdir(target["root"]):
-        fix = "Mount or make that folder. sublet does not, lest it fill the disk under a missing mount."
-        raise refusal("archive-unusable", f"The archive {target['root']} is not a folder", fix)
+    if target["archive"]:
+        archive.require_usable(target["root"], manifest, target.get("store"))
     ours = Shelf(target["root"], manifest, dry_run)
     faults = found["copies"][ours.folder] = ours.faults(meter, settings["deep"] or target["archive"])
     if os.path.isdir(ours.folder):
@@ -116,6 +115,8 @@ def _listen(offer: Settings, settings: Settings, meter: Meter) -> Supply:
 
 def _fill(settings: Settings, wanted: list[Any], meter: Meter, settled: Callable[[str, bool], None]) -> None:
     target = settings["target"]
+    if target["archive"]:  # Again, for the stores' copies may have taken an hour to check.
+        archive.require_usable(target["root"], settings["manifest"], target.get("store"))
     ours = Shelf(target["root"], settings["manifest"])
     ours.open_for_arrivals(settings["keys"])
     if target["archive"]:
