@@ -7,28 +7,28 @@ pytestmark = mark.full
 STORE, ROOM = "/data/sublet", "/data/deleting-test"
 
 
-def test_what_shares_a_number_with_the_loan_survives_it(rig, node_a):
-    node_a.check_output("for n in 61183 999 998 997 996; do install -o $n -g $n /dev/null /dev/shm/db.$n; done")
+def test_what_shares_a_number_with_the_loan_survives_it(rig, node_c):
+    node_c.check_output("for n in 61183 999 998 997 996; do install -o $n -g $n /dev/null /dev/shm/db.$n; done")
     try:
-        lent = rig(["node-a"])
-        variables = lent.inventory / "host_vars/node-a.yml"
-        variables.write_text(variables.read_text().replace("sublet_user: vllm", "sublet_user: sublet"))
-        lent.play("lease", "shm", "ray")
-        uid, gid = node_a.user("sublet").uid, node_a.group("sublet-loan").gid
+        lent = rig(["node-c"])
+        (lent.inventory / "host_vars/node-c.yml").write_text("sublet_gpus: [0]")
+        lent.write_trial(**{"pipeline-parallel-size": 1})
+        lent.play("lease", "ray")
+        uid, gid = node_c.user("sublet").uid, node_c.group("sublet-loan").gid
         assert (uid, gid) == (779, 61182)
-        node_a.check_output(f"install -o {uid} -g {gid} /dev/null /dev/shm/ours")
-        node_a.check_output(f"install -o 70 -g {gid} /dev/null /dev/shm/db.new")
-        node_a.check_output(f"systemd-run --quiet --collect --unit=db setpriv --reuid={uid} sleep 600")
-        node_a.check_output(f"chmod -R go-w {STORE}")
+        node_c.check_output(f"install -o {uid} -g {gid} /dev/null /dev/shm/ours")
+        node_c.check_output(f"install -o 70 -g {gid} /dev/null /dev/shm/db.new")
+        node_c.check_output(f"systemd-run --quiet --collect --unit=db setpriv --reuid={uid} sleep 600")
+        node_c.check_output(f"chmod -R go-w {STORE}")
 
-        done = lent.json("trial.teardown")["nodes"]["node-a"]
+        done = lent.json("trial.teardown")["nodes"]["node-c"]
         assert (done["released"], [each for each in done["differences"] if each["remove"]]) == (True, [])
-        assert len(node_a.check_output("ls /dev/shm/db.*").split()) == 6
-        assert not node_a.file("/dev/shm/ours").exists
-        assert node_a.service("db").is_running
+        assert len(node_c.check_output("ls /dev/shm/db.*").split()) == 6
+        assert not node_c.file("/dev/shm/ours").exists
+        assert node_c.service("db").is_running
     finally:
-        node_a.run(f"systemctl stop db; rm -rf /dev/shm/db.* {STORE}/cache/779")
-    assert not node_a.user("sublet").exists
+        node_c.run("systemctl stop db; rm -rf /dev/shm/db.*")
+    assert not node_c.user("sublet").exists
 
 
 def test_teardown_keeps_the_weights_from_another_trial_and_from_a_missing_disk(rig, node_a, tmp_path):
@@ -52,13 +52,14 @@ def test_teardown_keeps_the_weights_from_another_trial_and_from_a_missing_disk(r
     assert node_a.check_output(f"ls {STORE}/checkpoints") == weights
 
 
-def test_a_purge_names_what_it_removes_and_enters_no_bind_mount(rig, node_a):
-    lent, cache = rig(["node-a"]), f"{ROOM}/cache/0"
-    (lent.inventory / "host_vars/node-a.yml").write_text(f"sublet_store: {ROOM}\nsublet_gpus: [0]\n")
-    node_a.check_output(f"mkdir -p {cache}/triton {cache}/bound {ROOM}-theirs && touch {ROOM}-theirs/thesis")
+def test_a_purge_names_what_it_removes_and_enters_no_bind_mount(rig, node_c):
+    lent, cache = rig(["node-c"]), f"{ROOM}/cache/0"
+    (lent.inventory / "host_vars/node-c.yml").write_text(f"sublet_store: {ROOM}\n")
+    node_c.check_output(f"mkdir -p {cache}/triton {cache}/bound {ROOM}-theirs && touch {ROOM}-theirs/thesis")
     try:
-        node_a.check_output(f"mount --bind {ROOM}-theirs {cache}/bound")
-        assert f"will purge node-a:{cache}" in lent.invoke("trial.audit", "--purge").stderr
-        assert node_a.check_output(f"find {cache} -mindepth 1").split() == [f"{cache}/bound", f"{cache}/bound/thesis"]
+        node_c.check_output(f"mount --bind {ROOM}-theirs {cache}/bound")
+        said = lent.invoke("trial.audit", "--purge", expect=3).stderr
+        assert (f"will purge node-c:{cache}" in said, "rm -r" in said) == (True, False)
+        assert node_c.check_output(f"find {cache} -mindepth 1").split() == [f"{cache}/bound", f"{cache}/bound/thesis"]
     finally:
-        node_a.run(f"umount {cache}/bound; rm -r {ROOM} {ROOM}-theirs")
+        node_c.run(f"umount {cache}/bound; rm -r {ROOM} {ROOM}-theirs")

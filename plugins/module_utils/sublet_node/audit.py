@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from . import belongings, files, kinds, layout, ledger, shm, store, strangers, survey, system
+from . import belongings, files, kinds, layout, ledger, mounts, shm, store, strangers, survey, system
 from .findings import RESIDUE, Finding
 from .residents import Resident
 
@@ -79,8 +79,15 @@ def _of_path(category: str, path: str, detail: str, removable: bool = True, size
         owner = system.user_name(os.lstat(path).st_uid)
     except FileNotFoundError:
         return Difference(category, "path", path, f"{detail}; it is gone")
-    remove = f"sudo rm -r -- {shlex.quote(path)}" if removable and category == RESIDUE else None
+    advised = removable and category == RESIDUE and not _holds_a_mount(path)
+    remove = f"sudo rm -r -- {shlex.quote(path)}" if advised else None
     return Difference(category, "path", path, detail, files.size_of(path) if size is None else size, owner, remove)
+
+
+def _holds_a_mount(path: str) -> bool:
+    """rm -r would go on into whatever is mounted there."""
+    inside = f"{files.resolved(path)}/"
+    return os.path.isdir(path) and any(f"{each.point}/".startswith(inside) for each in mounts.mounted())
 
 
 class _Comparison:
