@@ -36,6 +36,7 @@ class Site:
         last = self.loan and {"id": "1", "weights": "one"}
         held = {"copies": self.copies, "transfer": None, "loan": self.loan, "last_loan": last}
         results = {"sublet_host": self.host, "sublet_holdings": held, "sublet_audit": self.audit}
+        results |= {"sublet_undo": {"loan": None}, "sublet_facts": {"loan": None}}
         changed = playbook == "teardown" and self.is_open
         self.is_open &= not changed
         self.purged |= purge_store
