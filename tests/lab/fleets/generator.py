@@ -171,7 +171,8 @@ def _resident(dice, number, fleet, unwanted):
 
     # One that dies does so within the time that sublet gives it to settle.
     start = 0 if habits & {"dies once", "dies always"} or dice.random() < 0.65 else dice.randint(2, 4)
-    stop = 0 if dice.random() < 0.75 else dice.choice((2, 2, 3, 3, 4, 6, 12))  # An engine's default is 10.
+    stop = 0 if dice.random() < 0.75 else dice.choice((2, 2, 2, 2, 3, 3, 12))
+    stop = stop if kind in (CONTAINER, COMPOSE) else min(stop, 6)  # 12 outlasts an engine's default of 10.
     habits |= {habit for habit, seconds in (("slow to start", start), ("slow to stop", stop)) if seconds}
     check = dice.choice(("http", "tcp") if habits & {"says yes", "has no test"} else ("http", "tcp", "command", None))
     return Resident(

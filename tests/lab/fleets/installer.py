@@ -17,6 +17,7 @@ CRON_SECONDS = 16  # longer than a tick
 
 PRELUDE = f"""
 unset LC_ALL
+umask 022  # cron ignores a file that a group can write
 cd /
 as_user() {{ runuser -u {USER} -- env XDG_RUNTIME_DIR="/run/user/$(id -u {USER})" "$@"; }}
 listening() {{

@@ -1,6 +1,7 @@
 """Lends a fleet's node, ends the loan in the fleet's way, and gathers the judge's faults."""
 
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,6 +18,10 @@ NOTIFY = f'echo "$SUBLET_EVENT $SUBLET_MESSAGE" >> {TOLD}'
 # Longer than a resident takes to die, and than cron takes to start one.
 WAITS = {"sublet_settle": "4s", "sublet_boot_wait": f"{installer.CRON_SECONDS + 14}s"}
 LATER_SECONDS = 3
+# containerd picks a port at each boot, and these units run only at a node's first.
+OF_ONE_BOOT = re.compile(
+    r"port: 127\.0\.0\.1:[3-6]\d{4}$|unit: (ldconfig|systemd-(journal-catalog-update|sysusers|update-done))\."
+)
 GIVE_BACK = f"rm -rf {SWITCHES}; /var/lib/sublet/sublet-node give-back"
 
 
@@ -140,7 +145,7 @@ class Loan:
         self.wait(over)
         if self.fleet.ending == "reboot":
             jobs = {each.name for each in self.fleet.having("cron")}
-            self.wait(lambda: jobs <= {event.name for event in self.look().log if "by=cron" in event.details})
+            eventually(lambda: jobs <= {event.name for event in self.look().log if "by=cron" in event.details}, 60)
         self.note("the node acted alone")
         said = "\n".join(line for line in self.told() if judge.named(self.fleet, line))
         if not {*doomed} <= {*judge.named(self.fleet, said)}:
@@ -203,11 +208,18 @@ class Loan:
         return now, self.look()
 
     def compare(self):
+        def differences():
+            changed = fleet_state(self.rig.names) ^ self.rig.before
+            return sorted(
+                f"{'gone' if line in self.rig.before else 'new'}: {line}"
+                for line in changed
+                if not (self.fleet.ending == "reboot" and OF_ONE_BOOT.search(line))
+            )
+
         try:
-            self.rig.assert_as_found()
+            eventually(lambda: not differences(), 10)
         except AssertionError:
-            now, before = fleet_state(self.rig.names), self.rig.before
-            self.faults.append(f"the node is not as found. Gone: {sorted(before - now)}. New: {sorted(now - before)}")
+            self.faults.append(f"the node is not as found: {differences()}")
 
     def wait(self, condition):
         """The judge says what is wrong if it never happens."""
