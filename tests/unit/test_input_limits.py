@@ -129,3 +129,18 @@ def test_what_is_read_once_may_come_from_a_pipe_within_limits(tmp_path):
         read("yes")
     with pytest.raises(OSError, match="did not end"):
         read("cat", 0.2)
+
+
+@pytest.mark.parametrize("name", ["SHA256SUMS", "../model.sha256", "config.json"])
+def test_verify_reads_no_huge_list_or_configuration(model, name):
+    huge(model / name)
+    assert "limit of 32 MiB" in in_little_memory(model.parent, "checkpoint.verify", "--path", model, expect=1)
+
+
+def test_a_huge_lock_is_refused(tmp_path):
+    from sublet import trial
+    from sublet.runtime import lock
+
+    runtime = trial.load(lab_trial(tmp_path)).runtime.model_copy(update={"lock": huge(tmp_path / "lock.json")})
+    with refused("bad-trial", "limit of 16 MiB"):
+        lock.obtain(runtime, "x86_64")

@@ -9,12 +9,13 @@ from pydantic import BaseModel, ValidationError
 
 from sublet import paths
 from sublet.trial import Runtime
-from sublet_node import files
+from sublet_node import files, reading
 from sublet_node.findings import refusal
 from sublet_node.preflight import LEAST_GLIBC
 
 # A node's `uname -m`, as conda names it.
 PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+MOST_BYTES = 16 << 20
 
 
 class Package(BaseModel):
@@ -64,7 +65,7 @@ def obtain(runtime: Runtime, machine: str) -> Lock:
         resolve.resolve(runtime, machine).write(path)
     fix = f"Run invoke trial.lock --machine {machine} with this trial."
     try:
-        lock = Lock.model_validate_json(path.read_bytes())
+        lock = Lock.model_validate_json(reading.whole(path, MOST_BYTES))
     except OSError as error:
         raise refusal("bad-trial", f"The lock {path} cannot be read: {error.strerror}", fix) from error
     except ValidationError as error:

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .. import hashing, structure
+from .. import hashing, reading, structure
 from ..findings import refusal
 from ..structure import Damage
 from .memo import Memo
 from .meter import Meter
 
+MOST_LISTING_BYTES = 32 << 20
 _HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 _LISTED = re.compile(r"(\\?)([0-9a-fA-F]{64}) [ *](.+)")
 
@@ -38,13 +39,16 @@ def verify(
     names = sorted(filter(is_wanted, _walk(folder, "", (), unreadable)))
     listed = {name: each for name, each in _listed_hashes(folder).items() if is_wanted(name)}
     report = Report(damage=[each for each in unreadable if is_wanted(each.name)])
-    report.damage += structure.of_checkpoint(names, lambda name: (folder / name).open("rb"))
+    report.damage += structure.of_checkpoint(names, lambda name: reading.opened(folder / name))
     for name, (_, source) in listed.items():
         if name.startswith("/") or ".." in name.split("/"):
             report.damage.append(Damage(source, "altered", f"names {name}, which is outside the checkpoint"))
         elif not os.path.lexists(folder / name):
             report.damage.append(Damage(name, "missing", f"is missing, and {source} lists it"))
     if not (report.damage and stop_early):
+        # One that is past its limit is damaged whatever its hash, and could take hours to read.
+        damaged = {each.name for each in report.damage if each.kind == "altered"}
+        names = [name for name in names if not (name in damaged and _is_oversized(folder, name))]
         for name, sha256 in sorted(memo.hashes(names, meter, deep).items()):
             if isinstance(sha256, OSError):
                 report.damage.append(Damage(name, "unreadable", f"cannot be read: {sha256.strerror}"))
@@ -55,6 +59,11 @@ def verify(
             _compare(folder, file, listed, report)
     report.damage = sorted({each.name: each for each in reversed(report.damage)}.values())
     return report
+
+
+def _is_oversized(folder: Path, name: str) -> bool:
+    most = structure.most_bytes(name)
+    return most is not None and (folder / name).stat().st_size > most
 
 
 def _walk(top: Path, inner: str, above: tuple[Path, ...], unreadable: list[Damage]) -> Iterator[str]:
@@ -93,7 +102,8 @@ def _hubs_hashes(folder: Path, name: str) -> Iterator[tuple[str, str]]:
         if "blobs" in blob.parts and _HASH.fullmatch(blob.name):
             yield blob.name, "the hub"
     with suppress(OSError, ValueError):
-        _, etag, *_ = (folder / ".cache/huggingface/download" / f"{name}.metadata").read_text().split("\n")
+        noted = reading.whole(folder / ".cache/huggingface/download" / f"{name}.metadata", 4096)
+        _, etag, *_ = noted.decode().split("\n")
         if _HASH.fullmatch(etag):
             yield etag, "the hub"
 
@@ -103,9 +113,11 @@ def _listed_hashes(folder: Path) -> dict[str, tuple[str, str]]:
     found = {}
     for listing in filter(os.path.isfile, (folder / "SHA256SUMS", Path(f"{folder}.sha256"))):
         try:
-            found.update({name: (sha256, listing.name) for name, sha256 in _rows(os.fsdecode(listing.read_bytes()))})
+            text = os.fsdecode(reading.whole(listing, MOST_LISTING_BYTES))
+            found.update({name: (sha256, listing.name) for name, sha256 in _rows(text)})
         except (OSError, ValueError) as error:
-            raise refusal("checkpoint-source", f"{listing} cannot be read: {error}", "Correct or remove it.") from error
+            message = f"{listing} cannot be read: {getattr(error, 'strerror', error)}"
+            raise refusal("checkpoint-source", message, "Correct or remove it.") from error
     found.pop("SHA256SUMS", None)  # One made with `sha256sum * >` lists itself, half written.
     return found
 
