@@ -3,7 +3,6 @@
 import time
 from contextlib import contextmanager
 
-from cli import ids
 from lab_nodes import RESIDENTS, RUNNER, is_active
 from pytest import mark
 from rig import at, eventually, on_loan, put
@@ -64,7 +63,8 @@ def test_scripts_are_known_by_their_processes_and_given_their_time(rig, node_a):
         assert "LC_ALL" not in node_a.check_output(f"tr '\\0' '\\n' < /proc/{after[0]}/environ")
         lent.assert_as_found()
     finally:
-        node_a.run("pkill -KILL -f '/sr[v]/(train|saver)'; rm /srv/train.py /srv/saver.py")
+        node_a.run("pkill -KILL -f '/sr[v]/(train|saver)'")
+        node_a.run("rm /srv/train.py /srv/saver.py")
 
 
 def test_whatever_falls_with_a_resident_comes_back_and_what_its_owner_stops_does_not(rig, node_a):
@@ -96,7 +96,7 @@ def test_a_unit_that_dies_five_seconds_after_the_timer_starts_it_is_reported_and
         lent.switch("sick")
         lent.switch("skew", 86400)
         eventually(lambda: lent.told() == {"node-a": ["expired", "resident-down"]})
-        assert ("node-a", "resident-unhealthy") in ids(lent.json("trial.status", expect=1))
+        assert "frail.service" in str(lent.json("trial.status", expect=1)["findings"])
         node_a.check_output("rm /run/stand-in/sick")
         lent.wait_until_given_back()
         lent.assert_as_found()

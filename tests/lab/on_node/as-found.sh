@@ -3,11 +3,12 @@
 say() { what=$1; shift; "$@" 2> /dev/null | sed "s|^|$what: |"; }
 units() {
   systemctl "$@" list-units --plain --no-legend --type=service,timer,socket,path | awk '{print $1, $3}' |
-    grep -Ev '^(user@|user-runtime-dir@|dbus|every-second.service|systemd-(logind|hostnamed))'
+    grep -Ev '^(user@|user-runtime-dir@|dbus|every-second.service|systemd-(logind|hostnamed))' |
+    grep -Ev '^(ldconfig|systemd-(journal-catalog-update|sysusers|update-done))'  # These run only at the first boot.
 }
 answers() {
   for address in $(ss -Hltn | awk '$4 ~ /:8[0-9][0-9][0-9]$/ {print $4}' | sort); do
-    echo "$address $(curl --silent --output /dev/null --write-out '%{http_code}' "http://127.0.0.1:${address##*:}/")"
+    echo "$address $(curl --max-time 2 --silent --output /dev/null --write-out '%{http_code}' "http://127.0.0.1:${address##*:}/")"
   done
 }
 tree() { find "$@" -printf '%p %s %m %u %T@\n' | sort | sha256sum; }
@@ -18,9 +19,10 @@ for user in $(ls /var/lib/systemd/linger 2> /dev/null); do
     systemctl --user list-units --plain --no-legend --type=service --state=active,failed | cut -d' ' -f1 | grep -v dbus"
 done
 say drop-in sh -c "systemctl show --property=DropInPaths '*.service' '*.timer' '*.socket' | grep sublet"
-[ ! -e /etc/zoo ] || say container podman ps --format '{{.Names}}'
+[ ! -e /run/libpod ] || say container podman ps --format '{{.Names}}'
 [ ! -S /run/docker.sock ] || say container docker ps --format '{{.Names}}'
-say port sh -c "ss -Hltn | awk '{print \$4}' | sort"
+# containerd picks a port at each boot.
+say port sh -c "ss -Hltnp | grep -v containerd | awk '{print \$4}' | sort"
 say answer answers
 say account cat /etc/passwd /etc/group /etc/subuid
 say mount sh -c "findmnt --raw --noheadings --output TARGET,FSTYPE | grep -Ev '/run/(user|credentials)|containers|docker' | sort"

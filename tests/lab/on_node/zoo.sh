@@ -64,7 +64,4 @@ services:
   db: {image: box, network_mode: host, restart: unless-stopped, command: [/serve, "8209"]}
   app: {image: box, network_mode: host, restart: always, command: [/serve, "8210"], depends_on: [db]}
 YML
-# This podman-compose adds a bridge even to a service on the host's network, and a node can make none.
-printf '#!/bin/sh\nexec podman $(echo "$@" | sed -E "s/ --net(work-alias)? [a-z_]+//g")\n' > podman
-chmod +x podman
-cd shop && podman-compose --podman-path /etc/zoo/podman up -d
+cd shop && podman-compose --in-pod false up -d
