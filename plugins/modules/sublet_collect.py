@@ -19,7 +19,7 @@ MOST_BYTES = 64 << 20
 def _packed_tail(path: Path) -> str:
     with path.open("rb") as stream:
         stream.seek(max(0, os.fstat(stream.fileno()).st_size - MOST_BYTES))
-        return base64.b64encode(zlib.compress(stream.read())).decode()
+        return base64.b64encode(zlib.compress(stream.read(MOST_BYTES))).decode()
 
 
 def job(loan: dict[str, Any], dry_run: bool) -> dict[str, Any]:

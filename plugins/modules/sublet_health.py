@@ -23,7 +23,9 @@ def job(declared: list[dict[str, Any]], loan: Any, reported: list[str], dry_run:
         for resident, each in zip(declared, found)
         if each["problem"] and not {each["unit"], each["name"]} & excused
     ]
-    named = {each["name"] for each in found if each["problem"]} | excused
+    named = {each["name"] for each in found if each["problem"] and not {each["unit"], each["name"]} & excused}.union(
+        reported
+    )
     problems += (each.to_json() for each in residents.still_down(loan or {}, found, named))
     unwell_before = {each["name"] for each in (loan or {}).get("baseline", {}).get("residents", []) if each["problem"]}
     found = [{**each, "unhealthy_before": each["name"] in unwell_before} for each in found]

@@ -74,10 +74,12 @@ def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple
 def _runtimes(fleet: Fleet, trial: Trial, checked: ByNode) -> Iterator[Finding]:
     """Where the lock is sure to be installed. The runtime step judges the rest, and says what is wrong with a lock."""
     for node in fleet:
-        found, machine = checked[node.name], node.facts["machine"]
+        if not (found := checked[node.name]).get("glibc"):
+            continue
+        machine = node.facts["machine"]
         is_built = files.fingerprint(trial.runtime.wanted()) in node.facts["runtimes"]
         may_adopt = node.host["environment"] and not any(each["id"] == "version-mismatch" for each in found["doubts"])
-        is_known = found.get("glibc") and lock.location(trial.runtime, machine).exists()
+        is_known = lock.location(trial.runtime, machine).exists()
         if node.takes_part(trial) and is_known and not (is_built or may_adopt):
             with suppress(Refusal):
                 unfit = suitability.findings(

@@ -32,7 +32,9 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 def settings_of(options: Sequence[str], destination: str) -> Settings:
     """OpenSSH itself merges Ansible's arguments with the user's ssh_config."""
-    shown = subprocess.run(["ssh", "-G", *options, "--", destination], capture_output=True, text=True, check=True)
+    shown = subprocess.run(
+        ["ssh", "-G", *options, "--", destination], capture_output=True, text=True, check=True, timeout=60
+    )
     settings: Settings = defaultdict(list)
     for line in shown.stdout.splitlines():
         name, _, value = line.partition(" ")
@@ -74,7 +76,9 @@ def _listed(settings: Settings, name: str) -> Iterator[tuple[str, paramiko.PKey]
     """Each key with its marker. Through ssh-keygen, which reads the hashed names and wildcards that paramiko cannot."""
     for listed in settings["userknownhostsfile"] + settings["globalknownhostsfile"]:
         for file in map(os.path.expanduser, {listed, *listed.split()}):
-            found = subprocess.run(["ssh-keygen", "-F", name, "-f", file], capture_output=True, text=True, check=False)
+            found = subprocess.run(
+                ["ssh-keygen", "-F", name, "-f", file], capture_output=True, text=True, check=False, timeout=60
+            )
             for marker, line in re.findall(r"^(?!#)(@\S+)?\s*(.+)", found.stdout, re.MULTILINE):
                 with suppress(InvalidHostKey):
                     if entry := HostKeyEntry.from_line(" ".join(line.split())):

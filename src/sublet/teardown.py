@@ -7,10 +7,10 @@ from typing import Any
 from sublet import console, runner
 from sublet.session import Session
 from sublet_node import lease, system
-from sublet_node.audit import CHANGED, KEPT, ON_LOAN
+from sublet_node.audit import CHANGED, KEPT, ON_LOAN, UNKNOWN
 from sublet_node.findings import RESIDUE, Finding
 
-CATEGORIES = {KEPT: "kept on purpose", CHANGED: "changed by someone else", RESIDUE: "RESIDUE"}
+CATEGORIES = {KEPT: "kept on purpose", CHANGED: "changed by someone else", UNKNOWN: "unknown", RESIDUE: "RESIDUE"}
 
 
 def tear_down(session: Session, only_loan: str = "", purge: bool = False) -> tuple[dict[str, Any], list[Finding]]:
@@ -148,7 +148,7 @@ def resident_line(resident: dict[str, Any]) -> str:
 def audit_lines(found: dict[str, Any]) -> list[str]:
     lines = [f"  purged {each['path']} ({system.amount(each['size'])})" for each in found["purged"]]
     listed = [each for each in found["differences"] if each["detail"] != ON_LOAN]
-    if on_loan := len(found["differences"]) - len(listed):
+    if on_loan := sum(each.get("count", 1) for each in found["differences"] if each["detail"] == ON_LOAN):
         lines.append(f"  {on_loan} differences are {ON_LOAN}; --json lists them")
     for category, title in CATEGORIES.items():
         if differences := [each for each in listed if each["category"] == category]:

@@ -5,7 +5,7 @@ import yaml
 from cli import ids, run
 from lab_nodes import RESIDENTS, is_active, ledger, running_residents
 from pytest import mark
-from rig import eventually, on_loan
+from rig import AS_RELEASED, eventually, on_loan
 
 from sublet_node.ledger import FORMAT
 
@@ -37,7 +37,7 @@ def test_a_dead_timer_is_a_failure_and_the_next_command_arms_it(rig, node_a):
 
 def test_the_releases_loan_is_carried_on_and_outlives_its_python_and_a_clock_set_back(rig, node_a):
     try:
-        lent = rig(["node-a"], ansible_python_interpreter=PYTHON)
+        lent = rig(["node-a"], ansible_python_interpreter=PYTHON, **AS_RELEASED)
         node_a.check_output(f"ln -s /usr/bin/python3 {PYTHON}")
         released.run(*lent.playbooks("lease"))
         lent.play("quiet")

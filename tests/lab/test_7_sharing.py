@@ -13,7 +13,8 @@ pytestmark = mark.lab
 
 
 def listening(node):
-    return {int(line.rpartition(":")[2]) for line in node.check_output("ss -Hltn | awk '{print $4}'").split()} - {22}
+    addresses = node.check_output("ss -Hltnp | grep -v containerd | awk '{print $4}'").split()
+    return {int(each.rpartition(":")[2]) for each in addresses} - {22}
 
 
 def test_residents_of_every_kind_stay_quiet_and_come_back(with_zoo, rig, node_b):

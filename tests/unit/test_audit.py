@@ -255,13 +255,13 @@ def test_thousands_of_differences_are_counted_and_the_largest_listed(lent, diffe
     assert (str(store / "fragment-999") in found, found[f"2,950 more below {store}"].remove) == (True, None)
 
 
-def test_script_that_was_not_started_and_file_that_awaits_a_retry_are_residues(lent, differences, tmp_path):
+def test_script_that_was_not_started_and_file_that_was_left_are_residues(lent, differences, tmp_path):
     (file := tmp_path / "runner.py").write_text("first")
     record(command_entry("daemon", "true", "residents"), path_entry(file))
     file.write_text("patched")
     with ledger.required() as book:
         for entry in book.entries:
-            entry.update(status="left", detail="not now", retry=entry["kind"] == "path")
+            entry.update(status="left", detail="not now")
         book.save()
     found = differences()
     assert categories(found) == {"daemon": RESIDUE, str(file): RESIDUE}

@@ -163,23 +163,41 @@ def test_an_undeclared_service_that_fell_is_ours_unless_its_owner_stopped_it(
 ):
     program("journalctl", f"echo '{json.dumps({'__MONOTONIC_TIMESTAMP': 10**18})}'" if asked else ":")
     systemd.add("stt.service")
-    systemd.add("client.service")
+    systemd.add("client.service", After="stt.service")
     if when == "at once":
         monkeypatch.setattr(systemd, "_stop", lambda name, stop=systemd._stop: stop("client.service") and stop(name))
     pause(STT)
-    systemd.add("client.service", "inactive")
+    systemd.units["client.service"]["ActiveState"] = "inactive"
     assert undo.undo().findings == []
     assert starts(systemd) == ["stt.service", *["client.service"] * returns]
 
 
-def test_a_service_that_ends_long_after_the_stop_is_not_ours(loan, systemd, program, clock):
+@pytest.mark.parametrize(("seconds", "state"), [(600, "failed"), (5, "inactive")], ids=["fails-much-later", "finishes"])
+def test_an_unrelated_job_that_ends_is_not_run_again(loan, systemd, program, clock, seconds, state):
     program("journalctl", ":")
     systemd.add("stt.service")
     systemd.add("batch.service")
     pause(STT)
-    clock.advance(600)
-    systemd.add("batch.service", "inactive")
+    clock.advance(seconds)
+    systemd.add("batch.service", state)
     assert (undo.undo().findings, starts(systemd)) == ([], ["stt.service"])
+
+
+def test_what_its_owner_stopped_between_two_of_our_stops_stays_stopped(loan, systemd, program, clock):
+    program("journalctl", f"echo '{json.dumps({'__MONOTONIC_TIMESTAMP': 10**18})}'")
+    for name in ("ray", "stt", "other"):
+        systemd.add(f"{name}.service")
+    declared = [{"name": "ray", "ray": True}, STT]
+    pause(*declared, step="ray", only_ray=True)
+    clock.advance(1800)
+    systemd.add("other.service", "inactive")
+    pause(*declared)
+    assert (undo.undo().findings, starts(systemd)) == ([], ["stt.service", "ray.service"])
+
+
+def test_a_port_that_was_shared_all_along_is_not_taken_by_its_sharer():
+    listeners = {"0.0.0.0:8000": {10}, "[::1]:8000": {20}, "127.0.0.1:8001": {10}, "127.0.0.1:40000": {10}}
+    assert succession.addresses_of([10], listeners) == ["127.0.0.1:8001"]
 
 
 def test_one_that_was_disabled_during_the_loan_is_reported_and_not_started(loan, systemd):

@@ -67,7 +67,7 @@ def wait_for(condition):
 
 @pytest.fixture
 def daemon(loan, launcher, systemd, tools, tmp_path):
-    tools("pgrep", "ps", "grep", "cat", "true")
+    tools("pgrep", "ps", "grep", "cat", "true", "head")
     made = Daemon(tmp_path)
     yield made
     for pid in made.living:
@@ -82,6 +82,7 @@ TESTS = [
     "test -s {pid_file}",
     "kill -0 $(cat {pid_file})",
     "pgrep -f {name} || true",
+    "pgrep -f {name} | head -1",
     "true",
 ]
 
@@ -135,6 +136,48 @@ def test_one_that_outlasts_its_time_is_not_taken_for_restored_and_is_started_onc
     (daemon.folder / "slow").unlink()
     wait_for(lambda: tick.tick() and ledger.read() is None)
     wait_for(lambda: len(daemon.said("began")) == 2)
+    assert len(daemon.living) == 1
+
+
+@pytest.mark.parametrize("running", TESTS[:2])
+def test_a_slow_one_has_not_ended_when_its_shell_has(daemon, monkeypatch, running):
+    monkeypatch.setattr(kinds, "START_SECONDS", 0)
+    monkeypatch.setattr(scripts, "DOUBT_SECONDS", 0)
+    (daemon.folder / "slow").touch()
+    with subprocess.Popen(["sh", "-c", f"{daemon.start_line} wait"]) as shell:
+        wait_for(lambda: daemon.living)
+        with refused("task-failed", "it did not stop"):
+            pause(daemon.declared(running, timeout=1, stop=f"kill {shell.pid} {daemon.living[0]}"))
+    assert (ids(undo.undo().findings), len(daemon.said("began"))) == (["resident-unhealthy"], 1)
+
+
+def test_a_parent_that_names_it_and_stays_is_not_taken_for_it(daemon, monkeypatch):
+    monkeypatch.setattr(kinds, "START_SECONDS", 0)
+    monkeypatch.setattr(scripts, "LONGEST_EXIT", 0)
+    with subprocess.Popen(["sh", "-c", f"{daemon.start_line} wait; read line"], stdin=subprocess.PIPE):
+        wait_for(lambda: daemon.living)
+        with refused("task-failed"):
+            pause(daemon.declared("pgrep -f {name}", timeout=0.5, stop=f"kill {daemon.living[0]}"))
+        wait_for(lambda: undo.undo().released)
+        wait_for(lambda: daemon.living)
+    assert len(daemon.said("began")) == 2
+
+
+def test_the_pid_file_of_what_it_needs_is_not_its_own(daemon):
+    (daemon.folder / "redis.pid").write_text(str(os.getpid()))
+    daemon.start()
+    start = f"test -f {daemon.folder}/redis.pid && {daemon.start_line}"
+    pause(daemon.declared("pgrep -f {name} > /dev/null", start=start, stop=f"kill {daemon.living[0]}"))
+    assert undo.undo().findings == []
+
+
+def test_a_start_that_hands_over_to_tmux_is_not_repeated_while_it_takes_its_time(daemon, program, monkeypatch):
+    monkeypatch.setattr(scripts, "DOUBT_SECONDS", 0)
+    program("tmux", f"(sleep 1; {daemon.start_line}) > /dev/null 2>&1 &")
+    daemon.start()
+    pause(daemon.declared("pgrep -f {name}", start="tmux new -d"))
+    assert undo.undo().findings == []
+    time.sleep(1.5)
     assert len(daemon.living) == 1
 
 

@@ -9,7 +9,8 @@ from cli import BIN, ROOT, environment
 
 TASKS = """
 import os, pathlib, subprocess, sys, threading
-from sublet import console, streams
+from sublet import console
+from sublet_node import streams
 from sublet.tasks.base import command
 
 @command(status="")

@@ -141,15 +141,24 @@ def test_resident_is_back_only_when_its_own_check_passes(loan, systemd, web):
     assert "journalctl -u stt.service" in finding.fix
 
 
-@pytest.mark.parametrize("starts", [True, False])
-def test_resident_that_was_unhealthy_is_started_but_excused(loan, systemd, starts):
-    systemd.add("stt.service")
+@pytest.mark.parametrize(
+    ("before", "starts", "findings"),
+    [
+        ({}, True, []),
+        ({}, False, ["resident-unhealthy"]),
+        ({"state": "activating", "NRestarts": "50"}, False, []),
+    ],
+    ids=["failed-its-check", "ran-and-will-not-start", "kept-crashing"],
+)
+def test_resident_that_was_unhealthy_need_only_be_as_it_was(loan, systemd, before, starts, findings):
+    systemd.add("stt.service", **before)
     pause({"name": "stt", "check": {"command": "exit 1"}})
     if not starts:
         systemd.broken.add("stt.service")
     outcome = undo.undo()
-    assert (outcome.findings, outcome.released, systemd.actions[-1]) == ([], True, "start stt.service")
-    assert ledger.last_closed().summary()["excused"] == ["stt.service"]
+    assert (ids(outcome.findings), outcome.released) == (findings, not findings)
+    assert systemd.actions[-1] == "start stt.service"
+    assert (ledger.read() or ledger.last_closed()).summary()["excused"] == ["stt.service"]
 
 
 def resident_entries(name, excused=False):

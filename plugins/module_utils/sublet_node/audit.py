@@ -146,7 +146,7 @@ class _Comparison:
             elif status == "left" and "owner" in entry:
                 for path in files.topmost(name, lambda path, found: path != name and found.st_uid != entry["owner"]):
                     yield from self._of_stranger(path)
-            elif status == "left" and (entry.get("retry") or not entry.get("superseded")):
+            elif status == "left" and not entry.get("superseded"):
                 yield self._left_file(entry)
             elif status != "left" and not entry["before"] and "sublet" in os.path.basename(name):
                 yield _of_path(RESIDUE, name, "it is ours, and should be gone")

@@ -14,6 +14,7 @@ from . import clock, containers, kinds, ledger, supervisors, system, units
 # How long after the last stop a service that ends by itself is put down to us.
 WINDOW_SECONDS = 120
 _TIMEOUT = 300
+_TIES = ("After", "Wants", "Environment")
 _PASSING = re.compile(r"sublet-.*|(user|user-runtime-dir|getty|serial-getty)@.*|[0-9a-f]{64}.*")
 # `docker stop` ends a container in one of these ways.
 _STOPPED_ON_PURPOSE = (0, 137, 143)
@@ -43,22 +44,25 @@ def watch(name: str, paused: Sequence[kinds.Entry], users: Iterable[str], settle
     for manager, user in sorted(managers | {each[:2] for each in leaving}, key=str):
         with suppress(OSError):
             running.append([manager, user, [e for e in _running(manager, user) if (manager, user, e) not in leaving]])
-    beside = {"running": running, "since": time.monotonic(), "until": clock.steady() + WINDOW_SECONDS}
+    ports = {address.rpartition(":")[2] for each in paused for address in each.get("ports", [])}
+    ties = sorted({each["name"] for each in paused} | ports)
+    beside = {"running": running, "ties": ties, "since": time.monotonic(), "until": clock.steady() + WINDOW_SECONDS}
     return {"kind": "watch", "phase": "files", "name": name, "beside": beside, "settle": settle}
 
 
 def adopt(book: ledger.Ledger, just_stopped: bool = False) -> bool:
     """Under the lock. Later than `just_stopped`, one that its owner has stopped is left so. Whether any had fallen."""
     changed = False
-    for entry in book.pending() if book.loan["boot_id"] == system.boot_id() else []:
-        if not (beside := entry.get("beside")):
-            continue
+    watches = [each for each in book.pending() if "beside" in each and book.loan["boot_id"] == system.boot_id()]
+    # An earlier stop's list is stale by now.
+    for entry in sorted(watches, key=lambda each: each["beside"]["since"])[-1 if just_stopped else 0 :]:
+        beside = entry["beside"]
         if just_stopped and clock.steady() > beside["until"] - WINDOW_SECONDS / 2:
             beside["until"], changed = clock.steady() + WINDOW_SECONDS, True
         for manager, user, names in beside["running"] if clock.steady() <= beside["until"] else []:
             with suppress(OSError):
                 if manager == "systemd":
-                    fallen = list(_fallen_units(user, names, beside["since"], just_stopped))
+                    fallen = list(_fallen_units(user, names, beside, just_stopped))
                 else:
                     fallen = list(_fallen_containers(manager, user, names, just_stopped))
                 for start, check in fallen:
@@ -77,20 +81,29 @@ def _record(book: ledger.Ledger, step: str, user: str | None, start: kinds.Entry
 
 
 def _fallen_units(
-    user: str | None, names: list[str], since: float, just_stopped: bool
+    user: str | None, names: list[str], beside: dict[str, Any], just_stopped: bool
 ) -> Iterator[tuple[kinds.Entry, dict[str, Any]]]:
     for name in sorted(set(names) - set(running_units(user))):
-        unit = system.unit(name, "TriggeredBy", "Type", *units.PROPERTIES, user=user)
+        unit = system.unit(name, "TriggeredBy", "Type", *_TIES, *units.PROPERTIES, user=user)
         has_failed = unit["ActiveState"] == "failed"
         wakes_on_demand = unit.get("TriggeredBy") or unit.get("Type") == "dbus"
         if units.means_to_run(unit, user) or wakes_on_demand or any(units.why_it_could_not_return(unit, user)):
             continue
-        was_stopped = _was_stopped(name, user, since)
+        was_stopped = _was_stopped(name, user, beside["since"])
+        if not (has_failed or was_stopped or _is_meant_to_stay_up(unit, beside.get("ties", []))):
+            continue
         if just_stopped or was_stopped is False:
             is_sure = just_stopped and bool(has_failed or was_stopped)
             logs = f"journalctl {'--user-unit' if user else '-u'} {name}"
             start = {"kind": "unit", "name": name, "state": "running", "fell": "surely" if is_sure else "perhaps"}
             yield {**start, "logs": logs}, {"unit": name, "may_finish": not (is_sure or has_failed)}
+
+
+def _is_meant_to_stay_up(unit: units.Unit, ties: Sequence[str]) -> bool:
+    """Or at least it names a resident or a resident's port. A backup that has just finished must not be run again."""
+    said = " ".join(unit.get(key, "") for key in _TIES) + " " + unit.get("ExecStart", "").partition("ignore_errors")[0]
+    is_tied = any(re.search(rf"\b{re.escape(tie)}\b", said) for tie in ties)
+    return is_tied or unit.get("UnitFileState") == "enabled" or unit.get("Restart", "no") != "no"
 
 
 def _was_stopped(name: str, user: str | None, since: float) -> bool | None:

@@ -7,11 +7,12 @@ import json
 import os
 import sys
 
-from . import guard, lease, ledger, system, tick, undo
+from . import guard, lease, ledger, streams, system, tick, undo
 from .findings import RESIDUE, Refusal
 
 
 def main() -> None:
+    streams.guard()
     parser = argparse.ArgumentParser(prog="sublet-node", description="This machine is lent to a model trial.")
     parser.add_argument(
         "action",

@@ -7,10 +7,12 @@ and a link anywhere in it is an error. Callers resolve a path once, when they re
 from __future__ import annotations
 
 import errno
+import fcntl
 import hashlib
 import json
 import os
 import stat
+import time
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -191,6 +193,17 @@ def read_json(path: str) -> Any:
             return json.load(stream)
     except FileNotFoundError:
         return None
+
+
+def lock(descriptor: int, seconds: float) -> bool:
+    """Whether it could be had within that time."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.02)
+    return False
 
 
 def sync_folder(path: str) -> None:

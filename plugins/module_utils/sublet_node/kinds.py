@@ -11,7 +11,7 @@ import stat
 from collections.abc import Callable
 from typing import Any
 
-from . import belongings, checks, containers, files, liveness, remaking, scripts, succession, system, units
+from . import belongings, checks, containers, files, remaking, scripts, succession, system, units
 
 Entry = dict[str, Any]
 
@@ -207,8 +207,7 @@ def _undo_command(entry: Entry, _backups: str) -> None:
 
 def _start_script(entry: Entry) -> None:
     if not scripts.finish_stopping(entry):
-        start = liveness.line_of(entry["argv"])
-        raise LeftAlone(f"its test has never said no, so whether it runs is unknown. If it does not, run: {start}")
+        raise LeftAlone("its test has never said no, so whether it runs is unknown. If not, run its start command")
     if not scripts.is_up(entry) and not scripts.is_starting(entry):
         _refuse_if_its_port_is_taken(entry)
         scripts.launch(entry)

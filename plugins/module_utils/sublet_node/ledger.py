@@ -10,7 +10,6 @@ docs/ledger.md describes what is in it.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -154,7 +153,7 @@ class Ledger:
             later = (e for e in self.entries[start.get("number", 0) :] if e["phase"] == "residents")
             last = next((e for e in later if e["kind"] == "check" and kinds.label(e) == kinds.label(start)), start)
             times = {"since": start.get("since"), "until": last.get("at"), "status": last["status"]}
-            if problem := start.get("detail") or last.get("detail"):
+            if not start.get("excused") and (problem := start.get("detail") or last.get("detail")):
                 times["problem"] = problem
             found.append({"resident": start.get("resident", start["name"]), "part": kinds.label(start), **times})
         return found
@@ -244,11 +243,8 @@ def locked() -> Iterator[Ledger | None]:
 
 
 def _lock(descriptor: int) -> None:
-    deadline = time.monotonic() + LOCK_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(BlockingIOError):
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.02)
+    if files.lock(descriptor, LOCK_SECONDS):
+        return
     message = f"Another process has held this node's ledger for {durations.text(LOCK_SECONDS)}"
     raise refusal("loan-held", message, f"Find it with sudo lslocks | grep {layout.LEDGER}, and end it if it is stuck.")
 

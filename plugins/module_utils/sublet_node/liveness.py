@@ -19,6 +19,7 @@ ONLOOKERS = frozenset(
 _ALWAYS_YES = re.compile(r"(?:^(?!exit)|\|\||;)\s*(?:(?:/\S*/)?true|:|exit 0|echo\b[^;&|]*)\s*;?\s*$")
 _LISTS = re.compile(r"(?:sudo +)?(?:\S*/)?(?:pgrep|pidof|ps [^|]*\| *e?grep)\b[^|;&]*(?:\| *(?:e?grep|head)\b[^|;&]*)*")
 _COUNTS = re.compile(r" (?:-[a-z]*c[a-z]*|--count)\b")
+_ENDS_IN_A_FILTER = re.compile(r"[^|]\|\s*(?:head|tail|wc|awk|cut|sort|tr|sed)\b[^|;&)`]*$")
 # grep is among the processes that ps lists, unless it is left out or its pattern cannot match itself.
 _FINDS_ITSELF = re.compile(r"\bps [^|]*\| *e?grep(?![^;&]*(?: -\w*v|\[| -\w*x|\^))")
 
@@ -30,9 +31,8 @@ def line_of(command: Command) -> str:
 
 def cannot_say_no(command: Command) -> bool:
     line = line_of(command).strip()
-    return bool(
-        (_ALWAYS_YES.search(line) and not re.search(r"\bexit [1-9]|set -e", line)) or _FINDS_ITSELF.search(line)
-    )
+    ends_well = _ALWAYS_YES.search(line) or _ENDS_IN_A_FILTER.search(line)
+    return bool((ends_well and not re.search(r"\bexit [1-9]|set -e|pipefail", line)) or _FINDS_ITSELF.search(line))
 
 
 def looks_at_processes(command: Command) -> bool:

@@ -266,16 +266,17 @@ class _Planner:
         start_seconds: float = 0,
         is_changing: bool = False,
     ) -> None:
-        """One that is unhealthy already is started again, but its state is not held against the trial.
+        """One that is unhealthy already must run again, unless it kept crashing, but need not pass its check.
 
-        That does not go for one that `is_changing`, such as in the middle of a restart.
+        One that `is_changing`, as in the middle of a restart, is not taken for unhealthy.
         """
         found = self.health.get(resident["name"]) or residents.health_of(resident)
         owner = residents.as_owner(resident)
         shared = {"phase": "residents", "name": start["name"], "resident": resident["name"], **owner}
-        is_excused = found["state"] == "unhealthy" and (start.get("restless", False) or not is_changing)
+        is_restless = start.get("restless", False)
+        is_excused = found["state"] == "unhealthy" and (is_restless or not is_changing)
         shared |= {"excused": is_excused, "logs": residents.logs_of(resident)}
-        self.starts.append({**shared, **start, **self.waits})
+        self.starts.append({**shared, **start, **self.waits, "excused": is_excused and is_restless})
         self.plan.entries.append(self.starts[-1])
         if check:
             timeout = resident.get("timeout") or max(DEFAULT_TIMEOUT, round(start_seconds))

@@ -53,13 +53,17 @@ def _as_taken(folder: str) -> dict[str, Any]:
 def _last_resort(loan: dict[str, Any]) -> list[kinds.Entry]:
     """What is ours by its very name, and the units that were healthy when the loan began."""
     units = (layout.RAY_UNIT, layout.SERVER_UNIT, layout.BEACON_UNIT)
-    ours = [layout.RUN, layout.WORK, *(f"{layout.VOLATILE_UNITS}/system/{unit}" for unit in units)]
+    ours = [layout.RUN, *(f"{layout.VOLATILE_UNITS}/system/{unit}" for unit in units)]
+    work: kinds.Entry = {"kind": "path", "phase": "cleanup", "name": layout.WORK}
+    with suppress(OSError):  # What others have put there stays.
+        work["owner"] = os.lstat(layout.WORK).st_uid
     drop_ins = glob.glob(f"{layout.VOLATILE_UNITS}/*/*.d/{layout.DROP_IN}*.conf")
     return [
         *timer.entries(),
         *({"kind": "unit", "phase": "stop", "name": unit, "state": "stopped"} for unit in units),
         *({"kind": "path", "phase": "files", "name": path} for path in drop_ins),
         *({"kind": "path", "phase": "cleanup", "name": path} for path in ours),
+        work,
         *(
             {"kind": "unit", "phase": "residents", "name": each["unit"], "user": each.get("user"), "state": "running"}
             for each in loan["baseline"].get("residents", [])

@@ -55,42 +55,59 @@ def _commands(entry: Entry) -> list[Any]:
 
 
 def _pid_files(entry: Entry) -> dict[str, int | None]:
-    """A script that names several serves several residents."""
-    line, user = " ".join(map(liveness.line_of, _commands(entry))), entry.get("user")
+    """Not those of its start, which may look for what it needs. A script that names several serves several."""
+    commands = filter(None, (entry["unless"].get("running"), entry.get("stop")))
+    line, user = " ".join(map(liveness.line_of, commands)), entry.get("user")
     if named := traces.in_pid_files(line, user):
         return named
     named = traces.in_pid_files(traces.scripts_in(line, user), user)
     return named if len(named) == 1 else {}
 
 
+def _serving(entry: Entry) -> set[int]:
+    return traces.serving(entry.get("witness") or entry["unless"])
+
+
 def look(entry: Entry) -> dict[str, Any]:
-    """Before a stop. `main` are surely its own, or listed by its test; one of `maybe` is if the stop ends it."""
+    """Before a stop. `main` are in its pid file or listed by its test; one of `maybe` is its own if the stop ends it.
+
+    Each is noted with its start, its program, and the topmost process above it, of which it is then a helper.
+    """
     everyone, user, test = processes.table(), entry.get("user"), entry["unless"].get("running")
     possible = traces.candidates(everyone)
-    filed = {pid for pid in _pid_files(entry).values() if pid} & set(everyone)
     listed = liveness.ask(test, user)[1] if test else set()
-    main = traces.topmost(filed or listed, everyone)
-    helpers = processes.descendants(main, everyone) & set(possible)
-    serving = traces.serving(entry.get("witness") or entry["unless"]) & set(possible)
-    named = listed | serving | traces.named_by(_commands(entry), user, possible) | (traces.on_gpus() & set(possible))
-    maybe = traces.topmost(named - main - helpers - processes.descendants(main, everyone), everyone)
-    found = {"main": main, "helpers": helpers, "serving": serving, "maybe": set() if main else maybe | serving}
-    return {
-        **{
-            key: [[pid, everyone[pid].started, everyone[pid].program] for pid in sorted(pids)]
-            for key, pids in found.items()
-        },
-        "is_sure": bool(filed),
-    }
+    listed = listed & set(possible) or listed  # The tmux that started it may name it too.
+    filed = {pid for pid in _pid_files(entry).values() if pid in everyone}
+    if listed:
+        filed &= listed.union(*(processes.ancestors(pid, everyone) for pid in listed))
+    main, serving = traces.topmost(filed or listed, everyone), _serving(entry) & set(possible)
+    maybe: set[int] = set()
+    if not main:
+        named = traces.named_by(_commands(entry), user, possible) | (traces.on_gpus() & set(possible))
+        maybe = traces.topmost(named, everyone) | serving
+    helpers = processes.descendants(main | maybe, everyone) & set(possible)
+
+    def noted(pid: int) -> list[Any]:
+        top = min(traces.topmost(processes.ancestors(pid, everyone) & (main | maybe), everyone), default=pid)
+        return [pid, everyone[pid].started, everyone[pid].program, top]
+
+    found = {"main": main, "helpers": helpers, "serving": serving, "maybe": maybe}
+    return {**{key: list(map(noted, sorted(pids))) for key, pids in found.items()}, "is_sure": bool(filed)}
 
 
 def _left(seen: dict[str, Any], key: str) -> set[int]:
-    return {pid for pid, started, _ in seen[key] if processes.is_alive(pid, started)}
+    return {pid for pid, started, *_ in seen[key] if processes.is_alive(pid, started)}
 
 
-def _ended_programs(seen: dict[str, Any]) -> list[str]:
-    every = (*seen["main"], *seen["maybe"])
-    return sorted({program for pid, started, program in every if not processes.is_alive(pid, started)})
+def _orphans(seen: dict[str, Any]) -> set[int]:
+    """Helpers that have outlived the process above them, as a program may outlive its shell."""
+    tops = _left(seen, "main") | _left(seen, "maybe")
+    return _left(seen, "helpers") & {pid for pid, *_, top in seen["helpers"] if top not in tops}
+
+
+def _ended_programs(seen: dict[str, Any], *keys: str) -> list[str]:
+    every = (each for key in keys for each in seen[key])
+    return sorted({program for pid, started, program, _ in every if not processes.is_alive(pid, started)})
 
 
 def _instances(seen: dict[str, Any], programs: list[str]) -> bool:
@@ -106,15 +123,13 @@ def await_end(entry: Entry, seconds: float) -> bool:
     seen, began, ended_at = entry["seen"], time.monotonic(), None
     while True:
         says_no, now = bool(checks.problem(entry["unless"])), time.monotonic()
-        main, helpers, ended = _left(seen, "main"), _left(seen, "helpers"), _ended_programs(seen)
+        main, orphans, ended = _left(seen, "main"), _orphans(seen), _ended_programs(seen, "main", "maybe")
         # A proxy goes on listening. A process that has closed its port is on its way out.
-        is_closing = (serving := _left(seen, "serving")) and serving - traces.serving(
-            entry.get("witness") or entry["unless"]
-        )
-        has_ended = (says_no and not main) or (ended and not (main and seen["is_sure"]) and not _instances(seen, ended))
-        if has_ended and not is_closing:
+        is_closing = (serving := _left(seen, "serving")) and serving - _serving(entry)
+        is_gone = ended and not (orphans or (main and seen["is_sure"]) or _instances(seen, ended))
+        if ((says_no and not main) or is_gone) and not is_closing:
             ended_at = ended_at or now
-            if now - ended_at >= _doubt(seen, says_no, main, helpers) or now - began >= seconds:
+            if now - ended_at >= _doubt(seen, says_no, main, orphans) or now - began >= seconds:
                 seen.update(down=True, said_no=says_no, programs=ended)
                 return True
         elif now - began >= seconds:
@@ -122,11 +137,11 @@ def await_end(entry: Entry, seconds: float) -> bool:
         time.sleep(0.25)
 
 
-def _doubt(seen: dict[str, Any], says_no: bool, main: set[int], helpers: set[int]) -> float:
+def _doubt(seen: dict[str, Any], says_no: bool, main: set[int], orphans: set[int]) -> float:
     """How much longer to wait, now that it seems to have ended."""
-    if (helpers and not says_no) or ((main or helpers) and (main | helpers) & traces.on_gpus()):
+    if (main or orphans) and (main | orphans) & traces.on_gpus():
         return float("inf")
-    if main or helpers or not (says_no or seen["main"]):
+    if main or orphans or not (says_no or seen["main"]):
         return DOUBT_SECONDS * (3 if main else 1)
     return 0 if says_no else 1
 
@@ -144,17 +159,19 @@ def finish_stopping(entry: Entry) -> bool:
         return True
     if left > 0:
         raise OSError("it was told to stop and still runs; it is started again as soon as it has ended")
-    return bool(_left(seen, "main") or _left(seen, "serving"))
+    if ended := _ended_programs(seen, "main", "maybe", *["helpers"] * bool(seen["main"])):
+        seen.update(down=True, said_no=False, programs=ended)  # What is left only looks like it.
+    return bool(ended or _left(seen, "main") or _left(seen, "serving"))
 
 
 def await_other_starters(entry: Entry, boot_wait: float) -> None:
     """After a boot, cron or rc.local may be about to start it, and would not notice our copy."""
-    while (uptime := processes.uptime()) < LONGEST_BOOT_DELAY + boot_wait:
-        if not traces.is_about_to_start(entry["argv"], entry.get("user")):
-            if uptime >= boot_wait or is_up(entry):
-                return
-        elif uptime >= boot_wait - DOUBT_SECONDS:
-            boot_wait = min(uptime + DOUBT_SECONDS, LONGEST_BOOT_DELAY)  # It needs a moment once it wakes.
+    latest = max(boot_wait, LONGEST_BOOT_DELAY)
+    while (uptime := processes.uptime()) < latest and not is_up(entry):
+        if traces.is_about_to_start(entry["argv"], entry.get("user")):
+            boot_wait = max(boot_wait, uptime + DOUBT_SECONDS)  # It needs a moment once it wakes.
+        elif uptime >= boot_wait:
+            return
         time.sleep(0.5)
 
 
@@ -166,7 +183,7 @@ def launch(entry: Entry) -> None:
 
 def _is_recognised(entry: Entry) -> bool:
     seen = entry.get("seen", {})
-    return bool(seen) and _instances(seen, seen.get("programs") or [program for *_, program in seen["main"]])
+    return bool(seen) and _instances(seen, seen.get("programs") or [program for _, _, program, _ in seen["main"]])
 
 
 def _launch_lives(entry: Entry) -> bool:
@@ -198,12 +215,14 @@ def has_died(entry: Entry, is_overdue: bool = False) -> bool:
         return False
     if is_overdue or not launched or launched.get("was_up"):
         return True
-    return bool(test and liveness.looks_at_processes(test) and clock.steady() - launched["at"] > DOUBT_SECONDS)
+    shows_at_once = (
+        test and liveness.looks_at_processes(test) and not traces.hands_over(entry["argv"], entry.get("user"))
+    )
+    return bool(shows_at_once and clock.steady() - launched["at"] > DOUBT_SECONDS)
 
 
 def is_leaving(entry: Entry) -> bool:
     """Whether a process that was told to stop is still there, and may yet end."""
     seen = entry["seen"]
-    return (
-        bool(_left(seen, "main") or _left(seen, "serving")) and clock.steady() < seen["asked"] + entry["stop_seconds"]
-    )
+    remains = _left(seen, "main") or _left(seen, "serving") or _orphans(seen)
+    return bool(remains and clock.steady() < seen["asked"] + entry["stop_seconds"])

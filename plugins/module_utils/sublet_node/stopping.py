@@ -39,7 +39,7 @@ def carry_out(drop_ins: Sequence[dict[str, Any]], stops: Sequence[Stop]) -> None
         for stop in stops:
             _stop(book, stop)
     finally:
-        if bystanders.adopt(book, just_stopped=True):
+        if stops and bystanders.adopt(book, just_stopped=True):
             book.save_progress()
 
 

@@ -16,7 +16,8 @@ _FORWARDERS = ("docker-proxy", "conmon", "rootlessport", "rootlesskit")
 def addresses_of(pids: Iterable[int], listeners: dict[str, set[int]]) -> list[str]:
     """Those on which these processes listen, and no other does."""
     own = set(pids)
-    alone = (address for address, holders in listeners.items() if holders and holders <= own)
+    others = [address for address, holders in listeners.items() if not holders or holders - own]
+    alone = (address for address in listeners if not any(_clash(address, each) for each in others))
     return sorted(address for address in alone if int(address.rpartition(":")[2]) < _FIRST_PASSING_PORT)
 
 

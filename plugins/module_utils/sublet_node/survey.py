@@ -72,8 +72,11 @@ def _containers(declared: Sequence[Resident]) -> Things:
     }
     found = {}
     for engine, user in asked:
-        with suppress(OSError):
+        try:
             found.update({_named(user, name): {"state": "running"} for name in containers.names(engine, user)})
+        except OSError:  # Another engine was only a guess, but the containers of one that is in use are unknown.
+            if not user and engine in containers.in_use():
+                raise
     return found
 
 

@@ -18,6 +18,7 @@ _LONGEST_SCRIPT = 64 << 10
 _PATH = re.compile(r"(?<![\w.:/])(~|\$HOME|\$\{HOME\})?(/[\w./@+-]+)")
 # They start other people's processes, and stay when those end.
 _HOSTS = re.compile(r"systemd.*|init|tmux.*|screen|SCREEN|crond?|sshd.*|sudo.*|su|runuser|docker.*|containerd.*")
+_MANAGERS = re.compile(r"\b(tmux|screen|at|batch|sbatch|ssh|curl|pm2|docker|podman|service|systemd-run|\w+ctl)\s")
 _PLAIN_WORDS = re.compile(
     r"(ba|da|z)?sh|python[\d.]*|env|exec|nohup|setsid|sudo|start|stop|restart|status|run|true|false|exit|echo|test|"
     r"null|dev|bin|usr|aux|kill|pkill|pgrep|pidof|grep|cat|sleep|case|esac|then|else|done|while|for|and|the|\d{1,3}"
@@ -112,6 +113,12 @@ def on_gpus() -> set[int]:
 def topmost(pids: Iterable[int], everyone: Table) -> set[int]:
     chosen = set(pids) & set(everyone)
     return {pid for pid in chosen if not processes.ancestors(pid, everyone) & chosen}
+
+
+def hands_over(start: Command, user: str | None) -> bool:
+    """Whether it may have another program start the script, in that program's own time."""
+    line = liveness.line_of(start)
+    return bool(_MANAGERS.search(f"{line}\n{scripts_in(line, user)}"))
 
 
 def is_about_to_start(start: Command, user: str | None) -> bool:

@@ -49,7 +49,7 @@ def means_to_run(unit: Unit, user: str | None) -> bool:
 def is_restless(unit: Unit) -> bool:
     """systemd keeps restarting it as it is, so doing that after the loan is no news."""
     age = time.monotonic() - int(unit.get("ActiveEnterTimestampMonotonic", 0)) / 1e6
-    return int(unit.get("NRestarts") or 0) > 1 and age < 60
+    return int(unit.get("NRestarts") or 0) > 1 and (age < 60 or unit["ActiveState"] != "active")
 
 
 def await_stopped(name: str, user: str | None, patience: float) -> None:

@@ -3,6 +3,10 @@
 set -eu
 packages=$1 prefix=$2 scratch=$1/scratch
 umask 022
+if [ -e "$prefix/.sublet-purged" ] && [ -n "$(find "$prefix" ! -type d ! -name .sublet-purged | head -n 1)" ]; then
+  echo "$prefix holds files that a purge left because they are not sublet's. Move them away." >&2
+  exit 1
+fi
 rm -rf "$prefix" "$scratch"
 mkdir -p "$scratch"
 cd "$packages"

@@ -11,7 +11,7 @@ from sublet.report import benchmark, comparison
 from sublet.report.document import Items, Part, Section, Table, Text
 from sublet.sweep import ranking
 from sublet_node import system
-from sublet_node.audit import CHANGED
+from sublet_node.audit import CHANGED, UNKNOWN
 from sublet_node.findings import RESIDUE
 
 NO_GPU = (
@@ -116,7 +116,7 @@ def _downtime(pauses: list[Json]) -> list[str]:
 
 def _residues(run: Run) -> Section:
     parts: list[Part] = []
-    listed = {RESIDUE: "Residue", CHANGED: "Changed by someone else"}
+    listed = {RESIDUE: "Residue", CHANGED: "Changed by someone else", UNKNOWN: "Unknown"}
     rows = [
         [node, listed[each["category"]], each["name"], each["detail"], system.amount(each["size"] or 0)]
         for node, audit in run.audits.items()

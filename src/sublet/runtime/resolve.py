@@ -137,7 +137,10 @@ def _wheels(
             command.append(f"--exclude-newer={cutoff.isoformat()}")
         if alone:
             command.append("--no-deps")
-        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)
+        try:
+            done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False, timeout=3600)
+        except subprocess.TimeoutExpired as error:
+            raise _unresolved("uv had not finished after an hour") from error
     if done.returncode:
         raise _unresolved(done.stderr)
     projects: list[dict[str, Any]] = tomllib.loads(done.stdout).get("packages", [])

@@ -10,8 +10,8 @@ from typing import Any
 
 import invoke
 
-from sublet import streams
 from sublet.tasks import core_flags
+from sublet_node import streams
 from sublet_node.findings import Refusal, refusal
 
 Text = str | None

@@ -6,8 +6,8 @@ from typing import Any
 
 from invoke import Collection, Program
 
-from sublet import streams
 from sublet.tasks import base, checkpoint, core_flags, experts, lab, site, trial
+from sublet_node import streams
 
 namespace = Collection(
     trial=trial.collection,

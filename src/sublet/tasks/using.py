@@ -94,7 +94,8 @@ def logs(
     follow: bool = False,
 ) -> None:
     """A log of the running trial, or of the last one."""
-    from sublet import ssh, streams
+    from sublet import ssh
+    from sublet_node import streams
 
     if unit not in (None, *LOGS):
         raise refusal("bad-argument", f"There is no log {unit!r}", f"--unit is one of {', '.join(LOGS)}.")

@@ -1,7 +1,6 @@
 """Lends a fleet's node, ends the loan in the fleet's way, and gathers the judge's faults."""
 
 import json
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,10 +17,6 @@ NOTIFY = f'echo "$SUBLET_EVENT $SUBLET_MESSAGE" >> {TOLD}'
 # Longer than a resident takes to die, and than cron takes to start one.
 WAITS = {"sublet_settle": "4s", "sublet_boot_wait": f"{installer.CRON_SECONDS + 14}s"}
 LATER_SECONDS = 3
-# containerd picks a port at each boot, and these units run only at a node's first.
-OF_ONE_BOOT = re.compile(
-    r"port: 127\.0\.0\.1:[3-6]\d{4}$|unit: (ldconfig|systemd-(journal-catalog-update|sysusers|update-done))\."
-)
 GIVE_BACK = f"rm -rf {SWITCHES}; /var/lib/sublet/sublet-node give-back"
 
 
@@ -210,11 +205,7 @@ class Loan:
     def compare(self):
         def differences():
             changed = fleet_state(self.rig.names) ^ self.rig.before
-            return sorted(
-                f"{'gone' if line in self.rig.before else 'new'}: {line}"
-                for line in changed
-                if not (self.fleet.ending == "reboot" and OF_ONE_BOOT.search(line))
-            )
+            return sorted(f"{'gone' if line in self.rig.before else 'new'}: {line}" for line in changed)
 
         try:
             eventually(lambda: not differences(), 10)

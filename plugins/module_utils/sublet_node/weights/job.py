@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import secrets
@@ -139,7 +138,9 @@ def _clear() -> None:
 def _alone() -> Iterator[None]:
     descriptor = os.open(os.path.dirname(layout.TRANSFER), os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if not files.lock(descriptor, 600):
+            message = f"Another process has held the lock on {os.path.dirname(layout.TRANSFER)} for ten minutes"
+            raise refusal("transfer-busy", message, "Find it with sudo lslocks on the node.")
         yield
     finally:
         os.close(descriptor)

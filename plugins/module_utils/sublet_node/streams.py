@@ -1,5 +1,7 @@
 """The standard streams, made so that losing one changes neither the work done nor the exit status."""
 
+from __future__ import annotations
+
 import errno
 import io
 import os
