@@ -181,6 +181,16 @@ def test_a_start_that_hands_over_to_tmux_is_not_repeated_while_it_takes_its_time
     assert len(daemon.living) == 1
 
 
+def test_the_port_of_a_process_that_only_shares_a_word_with_it_is_not_its_own(daemon, monkeypatch):
+    with subprocess.Popen(["sh", "-c", f"{daemon.start_line} wait"]):
+        wait_for(lambda: daemon.living)
+        monkeypatch.setattr(processes, "listeners", lambda: {"127.0.0.1:8300": set(daemon.living)})
+        declared = (daemon.declared(running, stop=":") for running in ("exit 0", "pgrep -f {name}"))
+        ports = [quiet.plan([each]).entries[0]["ports"] for each in declared]
+        os.kill(daemon.living[0], signal.SIGKILL)
+    assert ports == [[], ["127.0.0.1:8300"]]
+
+
 def test_a_stop_is_awaited_for_the_residents_own_time():
     declared = {"name": "it", "start": ":", "stop": ":", "running": "exit 0"}
     assert [quiet.plan([declared | more]).stops[0]["seconds"] for more in ({}, {"timeout": 900})] == [300, 900]

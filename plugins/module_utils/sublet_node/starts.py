@@ -58,5 +58,6 @@ class Starts:
 
     def of_script(self, entry: kinds.Entry) -> kinds.Entry:
         seen = scripts.look(entry)
-        own = {pid for key in ("main", "helpers") for pid, *_ in seen[key]}
+        main = {pid for pid, *_ in seen["main"]}
+        own = main | {pid for pid, *_, top in seen["helpers"] if top in main}
         return {**entry, "ports": succession.addresses_of(own, self._listeners)}
