@@ -55,6 +55,16 @@ def test_the_drop_ins_are_forgotten_before_any_resident_starts(loan, systemd):
     assert [call[1] for call in systemd.calls if call[1] in ("daemon-reload", "start")] == ["daemon-reload", "start"]
 
 
+def test_no_reload_follows_the_residents_start_while_any_container_runs(docker, systemd):
+    docker(host={})
+    systemd.add("stt.service")
+    take()
+    pause(STT)
+    systemd.calls.clear()
+    assert undo.undo().released
+    assert [call[1] for call in systemd.calls if call[1] in ("daemon-reload", "start")] == ["daemon-reload", "start"]
+
+
 def test_taking_and_giving_back_reload_nothing_while_such_a_container_runs(docker, systemd):
     docker()
     systemd.add("stt.service")

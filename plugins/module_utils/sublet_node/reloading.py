@@ -19,3 +19,10 @@ def harms() -> list[str]:
         if hooked and system.run(["docker", "info", "--format={{.CgroupDriver}}"]).stdout.strip() == "systemd":
             return hooked
     return []
+
+
+def may_harm() -> bool:
+    """Whether any container runs, for a reload that is only tidy: there may be ways to a GPU that we do not know."""
+    with suppress(OSError):
+        return any(containers.names(engine, None) for engine in containers.in_use())
+    return True

@@ -35,7 +35,7 @@ def entries() -> list[kinds.Entry]:
 
 def forget() -> None:
     system.systemctl("reset-failed", SERVICE)
-    if not reloading.harms():  # Otherwise systemd remembers a timer that is stopped, until its next reload.
+    if not reloading.may_harm():  # Otherwise systemd remembers a timer that is stopped, until its next reload.
         system.systemctl("daemon-reload")
 
 
