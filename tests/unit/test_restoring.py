@@ -140,6 +140,14 @@ def test_one_that_keeps_falling_is_named_and_tried_at_each_tick(loan, systemd, m
     assert (systemd.state("stt.service"), systemd.state("ui.service")) == ("active", "active")
 
 
+def test_one_that_is_waiting_to_be_restarted_is_down_and_not_merely_unwell(loan, systemd, monkeypatch):
+    systemd.add("stt.service")
+    pause(STT | {"timeout": 0.01})
+    monkeypatch.setattr(systemd, "start", lambda name: not systemd.add(name, "activating", SubState="auto-restart"))
+    outcome = undo.undo()
+    assert (ids(outcome.findings), outcome.released) == (["resident-unhealthy"], False)
+
+
 def test_the_second_look_comes_after_the_time_to_settle(loan, systemd, monkeypatch):
     systemd.add("stt.service")
     pause(STT, settle=15)

@@ -86,6 +86,18 @@ def has_died(check: Check) -> bool:
     return False
 
 
+def awaits_restart(check: Check) -> bool:
+    """Whether its unit or container has died, and its manager is pausing before it starts it again."""
+    if check.get("unit"):
+        state = system.unit(check["unit"], "SubState", user=check.get("user"))
+        return state.get("SubState", "").startswith("auto-restart")
+    with suppress(OSError):
+        if check.get("container"):
+            found = containers.inspect(check["engine"], check.get("user"), [check["container"]])
+            return any(each.status == "restarting" for each in found)
+    return False
+
+
 def stops_passing(check: Check, within: float) -> bool:
     deadline = time.monotonic() + within
     while not problem(check):

@@ -139,7 +139,9 @@ def _problem_now(part: Part, check: kinds.Entry) -> str | None:
 
 
 def _has_died(part: Part, check: kinds.Entry) -> bool:
-    return scripts.has_died(part.start, is_overdue=True) if _is_script(part) else checks.has_died(check["check"])
+    if _is_script(part):
+        return scripts.has_died(part.start, is_overdue=True)
+    return checks.has_died(check["check"]) or bool(part.problem and checks.awaits_restart(check["check"]))
 
 
 def _instance(part: Part, check: kinds.Entry) -> str:
