@@ -7,7 +7,7 @@ def test_the_ledger_is_roots_alone_and_has_the_starting_state(node):
     folder = node.file("/var/lib/sublet/ledger")
     assert (folder.user, folder.mode) == ("root", 0o700)
     book = ledger(node)
-    assert book["format"] == 2
+    assert book["format"] == 3
     assert book["loan"]["deadline"] - book["loan"]["opened"] in range(7190, 7202)
     found = {each["name"]: each["state"] for each in book["loan"]["baseline"]["residents"]}
     assert found == dict.fromkeys(RESIDENTS[node.name], "healthy")
