@@ -191,6 +191,14 @@ def test_an_unrelated_job_that_ends_is_not_run_again(loan, systemd, program, clo
     assert (undo.undo().findings, starts(systemd)) == ([], ["stt.service"])
 
 
+def test_the_instance_for_one_connection_is_not_restored(loan, systemd, program):
+    program("journalctl", f"echo '{json.dumps({'__MONOTONIC_TIMESTAMP': 10**18})}'")
+    systemd.add("echo.socket", Accept="yes")
+    systemd.add("echo@1.service")
+    pause({"name": "echo.socket"})
+    assert (undo.undo().findings, starts(systemd)) == ([], ["echo.socket"])
+
+
 def test_what_its_owner_stopped_between_two_of_our_stops_stays_stopped(loan, systemd, program, clock):
     program("journalctl", f"echo '{json.dumps({'__MONOTONIC_TIMESTAMP': 10**18})}'")
     for name in ("ray", "stt", "other"):

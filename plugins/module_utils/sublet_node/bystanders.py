@@ -31,7 +31,9 @@ def running_units(user: str | None) -> list[str]:
 def _running(manager: str, user: str | None) -> list[str]:
     """A container that something else runs comes back, or not, with that."""
     if manager == "systemd":
-        return running_units(user)
+        listed = running_units(user)
+        # Such an instance serves one connection, and cannot be started without it.
+        return [name for name in listed if "@" not in name or f"{name.partition('@')[0]}.socket" not in listed]
     found = containers.running(manager, user)
     return [each.name for each in found if not (supervisors.orchestrator_of(each) or supervisors.unit_of(each, user))]
 
