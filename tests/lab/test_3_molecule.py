@@ -38,11 +38,13 @@ def test_every_role_has_a_scenario():
     assert roles == {*ALONE, *IN_A_LOAN}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("scenario", ALONE)
 def test_scenario(scenario):
     molecule(scenario)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("scenario", IN_A_LOAN)
 def test_scenario_in_a_loan(scenario, loan):
     if steps := IN_A_LOAN[scenario]:

@@ -91,7 +91,7 @@ def test_node_code_dies_at_a_write_of_bringup(rig, write, when, recovery):
     lent.assert_as_found()
 
 
-@mark.parametrize("recovery", cases([(each,) for each in RECOVERIES], quick=[("expiry",)]))
+@mark.parametrize("recovery", cases([(each,) for each in RECOVERIES]))
 def test_node_code_dies_at_every_write_of_giving_back(with_zoo, rig, recovery):
     """Each attempt gets one crash further than the last."""
     lent = rig(NODES[:2], residents={"node-b": ZOO})
