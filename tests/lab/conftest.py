@@ -11,7 +11,7 @@ from sublet_node.findings import Refusal
 
 @pytest.fixture(scope="session", autouse=True)
 def the_lab(tmp_path_factory):
-    """One lab for all of these tests. One that is up already is used; test_8_lab.py takes it down."""
+    """One lab for all of these tests. One that is up already is used; test_lab.py takes it down."""
     try:
         lab.check_host()
     except Refusal as refusal:
@@ -19,6 +19,9 @@ def the_lab(tmp_path_factory):
     was_up = lab.is_up()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SUBLET_RUNS", str(tmp_path_factory.mktemp("runs")))
+        if was_up and os.environ.get("SUBLET_LAB_SHARED") == "1":
+            yield
+            return
         try:
             invoke("lab.up", timeout=1800)
             yield

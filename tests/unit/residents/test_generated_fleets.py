@@ -1,4 +1,4 @@
-"""The generator and the judge of tests/lab/test_7_fleets.py."""
+"""The generator and the judge of tests/lab/residents/test_fleets.py."""
 
 import pytest
 from cli import ROOT, run

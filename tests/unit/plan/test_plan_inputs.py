@@ -4,7 +4,7 @@ import json
 
 import headers
 import pytest
-from test_hub import server  # noqa: F401
+from unit.checkpoint.test_hub import server  # noqa: F401
 
 from sublet import checkpoint
 from sublet.checkpoint import hub

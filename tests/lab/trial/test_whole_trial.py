@@ -18,7 +18,7 @@ from lab_nodes import RESIDENTS, RUNNER, as_server, host, ledger, running_reside
 
 from sublet import lab
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.first]
 
 
 @pytest.fixture(scope="module")

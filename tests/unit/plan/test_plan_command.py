@@ -4,7 +4,7 @@ import headers
 import pytest
 import yaml
 from cli import ROOT, invoke, invoke_json
-from test_trial_command import no_node_is_touched  # noqa: F401
+from unit.tasks.test_trial_command import no_node_is_touched  # noqa: F401
 
 EXAMPLE = ("--inventory", "inventory/example", "--trial")
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from cli import invoke_json
 from stand_ins import refused
-from test_plan_command import EXAMPLE, trial
+from unit.plan.test_plan_command import EXAMPLE, trial
 
 from sublet import paths, runner
 from sublet import trial as trials

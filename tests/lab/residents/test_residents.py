@@ -1,4 +1,4 @@
-"""Ordinary services on which the promise could break, one way each. test_7_fleets.py mixes them."""
+"""Ordinary services on which the promise could break, one way each. test_fleets.py mixes them."""
 
 import time
 from contextlib import contextmanager

@@ -7,7 +7,7 @@ import pytest
 
 from sublet_node import containers, quiet, residents
 
-RECORDED = json.loads((Path(__file__).parent / "fixtures/containers/docker-inspect.json").read_text())
+RECORDED = json.loads((Path(__file__).parents[1] / "fixtures/containers/docker-inspect.json").read_text())
 ABSENT = "echo []; echo 'Error: No such container: absent' >&2; exit 1"
 DAEMON_DOWN = "Cannot connect to the Docker daemon at unix:///var/run/docker.sock. Is the docker daemon running?"
 

@@ -10,7 +10,7 @@ from stand_ins import arm, move_deadline, path_entry, record, refused, take
 
 from sublet_node import layout, lease, ledger, system, tick, undo
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT_1_LOAN = "20260429-090000-demo-1a2b"
 
 

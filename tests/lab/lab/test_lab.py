@@ -9,7 +9,7 @@ from cli import ROOT, invoke, run
 
 from sublet import lab
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.last]
 
 
 def host_state():

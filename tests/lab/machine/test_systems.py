@@ -71,7 +71,7 @@ def test_needrestart_is_told_to_leave_our_units_alone_while_the_loan_lasts(rig, 
 
 def test_a_transfer_goes_on_after_its_unit_is_restarted(room, rig, node_a):
     room(node_a)
-    put(node_a, f"{ROOM}/shards.py", (Path(__file__).parents[1] / "unit/shards.py").read_text())
+    put(node_a, f"{ROOM}/shards.py", (Path(__file__).parents[2] / "unit/shards.py").read_text())
     make = "import shards; [open(name, 'wb').write(data) for name, data in shards.sharded(16 << 20).items()]"
     node_a.check_output(f"mkdir -m 700 {ROOM}/source && cd {ROOM}/source && PYTHONPATH={ROOM} python3 -Bc %s", make)
     lent = rig(["node-a"], sublet_rate_limit="8MB")

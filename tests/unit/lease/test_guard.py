@@ -165,7 +165,7 @@ def test_rebooted_node_has_time_to_tick_but_nothing_may_rely_on_it(armed, ticks,
 @pytest.fixture
 def earlier(systemd, clock, sandbox):
     """A loan as the release opened it. Returns the link to the Python that its timer names."""
-    shutil.copytree(Path(__file__).parent / "fixtures/ledger-format-2", Path(layout.LEDGER, "open"))
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/ledger-format-2", Path(layout.LEDGER, "open"))
     clock.now = ledger.read().loan["deadline"] - 600
     (python := sandbox / "python3.11").symlink_to(sys.executable)
     line = f"""ExecStart=/bin/sh -c '"$$0" -I {layout.COMMAND} tick || true' {json.dumps(str(python))}\n"""

@@ -1,11 +1,11 @@
-"""Engines other than the reference trial's. tests/lab/test_7_engines.py has their real parsers, and a switch."""
+"""Engines other than the reference trial's. tests/lab/engines/test_engines.py has their real parsers, and a switch."""
 
 import pytest
 import yaml
 from cli import ROOT, invoke, invoke_json
 from stand_ins import refused, take
-from test_fleet import LOAN, fleet, node, where
-from test_trial_command import no_node_is_touched  # noqa: F401
+from unit.launch.test_fleet import LOAN, fleet, node, where
+from unit.tasks.test_trial_command import no_node_is_touched  # noqa: F401
 
 from sublet import checkpoint, environment, preflight, proofs, serving, trial
 from sublet.fleet import Fleet, Node

@@ -1,5 +1,5 @@
 import pytest
-from test_discovery import running  # noqa: F401
+from unit.machine.test_discovery import running  # noqa: F401
 
 from sublet_node import gpus, neighbours
 

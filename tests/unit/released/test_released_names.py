@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from cli import run
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parents[1]
 RELEASED = json.loads((HERE / "fixtures/released/names.json").read_text())
 
 
