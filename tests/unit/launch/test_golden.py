@@ -1,0 +1,44 @@
+"""The samples' scripts, fingerprints and role variables are what the release made of them. Keys may be added."""
+
+import json
+
+import launched
+import pytest
+from as_released import assert_keeps
+from cli import ROOT
+
+from sublet import context
+from sublet_node import layout, system
+
+SAMPLES = ("lab", "qwen3.5-397b", "qwen3.5-397b-current", "qwen3.5-397b-kt")
+SEARCH_PATH = system.SEARCH_PATH
+
+
+@pytest.fixture(autouse=True)
+def as_on_a_node(monkeypatch):
+    for name, value in launched.PLACES.items():
+        monkeypatch.setattr(layout, name, value)
+    monkeypatch.setattr(context, "operator", lambda: "ada@desk")
+    monkeypatch.setattr(system, "SEARCH_PATH", SEARCH_PATH)
+
+
+def made(sample):
+    path = ROOT / f"trials/{sample}.yml"
+    fleet = launched.prepared(path)
+    given = {node.name: launched.given(path, fleet, node.name) for node in fleet}
+    scripts = [
+        f"==> {node.name}: {name}\n{text}\n"
+        for node in fleet
+        for name, text in launched.scripts(given[node.name], node).items()
+    ]
+    return json.loads(json.dumps(given).replace(str(ROOT), "/ROOT")), "".join(scripts)
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_the_scripts_are_the_same_to_the_byte(sample):
+    assert made(sample)[1] == (launched.GOLDEN / f"{sample}.txt").read_text()
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_roles_are_given_the_same_keys_and_fingerprints(sample):
+    assert_keeps(made(sample)[0], json.loads((launched.GOLDEN / f"{sample}.json").read_text()))
