@@ -12,8 +12,9 @@ from typing import Any
 
 from vllm.entrypoints.cli.main import main
 
-from sublet_node import client, layout, server
+from sublet_node import client, layout
 from sublet_node.bench import passes, stream
+from sublet_node.serving import server
 
 
 def theirs(streams: int, tokens: int) -> Any:

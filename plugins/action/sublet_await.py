@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sublet.weights.jobs import JobAction
+from sublet.checkpoint.jobs import JobAction
 
 
 class ActionModule(JobAction):

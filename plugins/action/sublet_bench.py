@@ -3,8 +3,8 @@
 import secrets
 from typing import Any
 
-from sublet.action import ControllerAction, plain
 from sublet.measure import figures, planned, protocol
+from sublet.playing.action import ControllerAction, plain
 from sublet_node import layout
 from sublet_node.findings import refusal
 

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from sublet import checkpoint
-from sublet.action import ControllerAction, plain
-from sublet.checkpoint import on_nodes
+from sublet.checkpoint import contents, on_nodes, work
+from sublet.playing.action import ControllerAction, plain
 from sublet.trial import Model
-from sublet.weights import work
 
 
 class ActionModule(ControllerAction):
@@ -16,13 +14,13 @@ class ActionModule(ControllerAction):
         model, hosts = Model.model_construct(**plain(model)), self.of_each(task_vars, "sublet_host")
         for node, host in hosts.items():  # Only the nodes whose GPUs the engine uses need the weights.
             host["gpus"] = list(self.variables_of(task_vars, node)["sublet_trial"]["gpus"])
-        key, waived = checkpoint.key(model), list(task_vars["sublet_trial"]["settings"]["waive"])
+        key, waived = contents.key(model), list(task_vars["sublet_trial"]["settings"]["waive"])
         archived = (c["manifest"] for each in plain(held).values() for c in each.get("copies", []) if key in c["keys"])
         known = plain(known) or next(archived, None)
         found = {node: each for node, each in plain(sources).items() if not each.get("skipped")}
         if found:
             manifest, in_place, source = on_nodes.manifest(model, known, found, hosts, waived, self.say)
         else:
-            manifest, in_place, source = checkpoint.manifest(model, known, self.say, deep), {}, {}
+            manifest, in_place, source = contents.manifest(model, known, self.say, deep), {}, {}
         staging = work.staging(manifest, key, hosts, in_place, source, waived)
-        return {"manifest": manifest, "work": {**staging, "has_origin": checkpoint.is_in_reach(model)}}
+        return {"manifest": manifest, "work": {**staging, "has_origin": contents.is_in_reach(model)}}

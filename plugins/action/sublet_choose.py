@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sublet.action import ControllerAction, plain
-from sublet.weights import work
+from sublet.checkpoint import work
+from sublet.playing.action import ControllerAction, plain
 from sublet_node.findings import refusal
 
 

@@ -3,8 +3,8 @@
 import shlex
 from typing import Any
 
-from sublet.action import ControllerAction
 from sublet.measure import clocks
+from sublet.playing.action import ControllerAction
 
 
 class ActionModule(ControllerAction):

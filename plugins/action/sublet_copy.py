@@ -8,9 +8,9 @@ from typing import Any
 
 from ansible import constants
 
-from sublet.action import plain
-from sublet.weights import routes
-from sublet.weights.jobs import JobAction, hub_of
+from sublet.checkpoint import routes
+from sublet.checkpoint.jobs import JobAction, hub_of
+from sublet.playing.action import plain
 from sublet_node import layout
 
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sublet import context
 from sublet import trial as trials
-from sublet.action import ControllerAction, plain
-from sublet.fleet import Fleet, Node
+from sublet.launch import context
+from sublet.launch.fleet import Fleet, Node
 from sublet.plan import headers
+from sublet.playing.action import ControllerAction, plain
 from sublet_node.findings import Refusal
 
 

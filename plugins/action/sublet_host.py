@@ -23,8 +23,10 @@ sys.path.append(str(HOME / "plugins" / "module_utils"))
 if not find_spec("sublet"):
     sys.path.append(str(HOME / "src" if (HOME / "src").is_dir() else HOME.parents[1]))
 
-from sublet_node import durations, layout, lease, residents, system  # noqa: E402
+from sublet_node import durations, layout, system  # noqa: E402
 from sublet_node.findings import WAIVABLE, Finding, Refusal  # noqa: E402
+from sublet_node.lease import lease  # noqa: E402
+from sublet_node.residents import residents  # noqa: E402
 
 SPEC = yaml.safe_load((HOME / "roles/sublet/meta/argument_specs.yml").read_text())["argument_specs"]["host"]
 RESULTS = {"sublet_host", "sublet_facts", "sublet_trial"}
@@ -105,7 +107,7 @@ def _with_suggestion(problem: str) -> str:
 
 def _fix(problem: str, task_vars: Any) -> str:
     try:
-        from sublet import inventory_files
+        from sublet.playing import inventory_files
     except ImportError:  # restore_services.yml runs from the playbooks, plugins and roles alone.
         return "Correct the inventory; docs/settings.md lists the variables."
     variable, node = re.search(r"sublet_\w+", problem), task_vars["inventory_hostname"]

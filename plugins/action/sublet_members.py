@@ -8,7 +8,7 @@ from ansible.plugins.action import ActionBase
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "module_utils"))
 
-from sublet_node import members
+from sublet_node.lease import members
 
 
 class ActionModule(ActionBase):

@@ -3,8 +3,8 @@
 import base64
 from typing import Any
 
-from sublet import node_command
-from sublet.action import ControllerAction
+from sublet.loan import node_command
+from sublet.playing.action import ControllerAction
 
 
 class ActionModule(ControllerAction):

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from sublet.action import ControllerAction
+from sublet.playing.action import ControllerAction
 
 
 class ActionModule(ControllerAction):

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from sublet import proofs
-from sublet.action import ControllerAction, plain
+from sublet.launch import proofs
+from sublet.playing.action import ControllerAction, plain
 from sublet_node.findings import Finding
 
 

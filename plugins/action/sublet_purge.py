@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sublet.action import ControllerAction
+from sublet.playing.action import ControllerAction
 
 
 class ActionModule(ControllerAction):

@@ -7,7 +7,7 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from sublet.action import ControllerAction
+from sublet.playing.action import ControllerAction
 
 
 class ActionModule(ControllerAction):

@@ -5,7 +5,7 @@ With `glibc`, the node's release, it refuses a lock that would not work there.
 
 from typing import Any
 
-from sublet.action import ControllerAction
+from sublet.playing.action import ControllerAction
 from sublet.runtime import lock, suitability
 from sublet.trial import Runtime
 from sublet_node import files, system

@@ -6,7 +6,7 @@ ansible.builtin.copy would pass each through the SSH user's home, and hash it tw
 import os
 from typing import Any
 
-from sublet.action import ControllerAction
+from sublet.playing.action import ControllerAction
 from sublet_node import system
 from sublet_node.findings import refusal
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sublet import serving
-from sublet.action import ControllerAction
+from sublet.launch import serving
 from sublet.plan import gather
+from sublet.playing.action import ControllerAction
 
 
 class ActionModule(ControllerAction):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sublet import context
-from sublet.action import ControllerAction
+from sublet.launch import context
+from sublet.playing.action import ControllerAction
 
 
 class ActionModule(ControllerAction):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from sublet.action import plain
-from sublet.weights.jobs import POLL_SECONDS, JobAction, progress
+from sublet.checkpoint.jobs import POLL_SECONDS, JobAction, progress
+from sublet.playing.action import plain
 from sublet_node.findings import refusal
 from sublet_node.weights import job, shelf, upload
 from sublet_node.weights.meter import Meter
@@ -46,11 +46,11 @@ class ActionModule(JobAction):
 
 
 def _batches(manifest: Any, folder: str, due: list[tuple[Any, int]], size: int) -> Iterator[bytes]:
-    from sublet import checkpoint  # A teardown loads this action, and may have only ansible-core.
+    from sublet.checkpoint import contents  # A teardown loads this action, and may have only ansible-core.
 
     pieces, held = [], 0
     for file, offset in due:
-        for block in checkpoint.blocks(manifest, file, offset):
+        for block in contents.blocks(manifest, file, offset):
             pieces += [upload.piece(shelf.part_of(folder, file), offset, len(block)), block]
             offset, held = offset + len(block), held + len(block)
             if held >= size:

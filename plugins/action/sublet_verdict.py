@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from sublet import preflight
 from sublet import trial as trials
-from sublet.action import ControllerAction
+from sublet.launch import preflight
+from sublet.playing.action import ControllerAction
 from sublet_node.findings import Finding
 
 

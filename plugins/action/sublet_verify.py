@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sublet.action import plain
-from sublet.weights.jobs import JobAction, hub_of
+from sublet.checkpoint.jobs import JobAction, hub_of
+from sublet.playing.action import plain
 
 
 class ActionModule(JobAction):

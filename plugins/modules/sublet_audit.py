@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import audit
+from ansible.module_utils.sublet_node.audit import audit
 from ansible.module_utils.sublet_node.findings import RESIDUE
 from ansible.module_utils.sublet_node.module import serve
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import server
 from ansible.module_utils.sublet_node.bench import recording
 from ansible.module_utils.sublet_node.findings import refusal
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.serving import server
 
 
 def job(action: str, about: dict[str, Any], load: dict[str, int], dry_run: bool) -> dict[str, Any]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import checks, logs
 from ansible.module_utils.sublet_node.findings import refusal
+from ansible.module_utils.sublet_node.ledger import checks
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.serving import logs
 
 
 def job(check: dict[str, Any], within: int, id: str, fix: str, log: str | None, dry_run: bool) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import claim
+from ansible.module_utils.sublet_node.lease import claim
 from ansible.module_utils.sublet_node.module import serve
 
 

@@ -6,7 +6,9 @@ import base64
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import guard, ledger, members, system, timer
+from ansible.module_utils.sublet_node import system
+from ansible.module_utils.sublet_node.lease import guard, members, timer
+from ansible.module_utils.sublet_node.ledger import ledger
 from ansible.module_utils.sublet_node.module import serve
 
 

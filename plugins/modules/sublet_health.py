@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import residents
 from ansible.module_utils.sublet_node.findings import Finding
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.residents import residents
 
 
 def job(declared: list[dict[str, Any]], loan: Any, reported: list[str], dry_run: bool) -> dict[str, Any]:

@@ -6,7 +6,11 @@ import base64
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import lease, ledger, shm, survey, system, timer
+from ansible.module_utils.sublet_node import system
+from ansible.module_utils.sublet_node.audit import survey
+from ansible.module_utils.sublet_node.lease import lease, timer
+from ansible.module_utils.sublet_node.ledger import ledger
+from ansible.module_utils.sublet_node.machine import shm
 from ansible.module_utils.sublet_node.module import serve
 
 

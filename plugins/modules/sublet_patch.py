@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import ledger, patching
+from ansible.module_utils.sublet_node.ledger import ledger
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.serving import patching
 
 
 def job(patch: dict[str, Any], runtime: dict[str, Any], user: str, entries: Any, dry_run: bool) -> dict[str, Any]:

@@ -6,9 +6,10 @@ import os
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import claim, ledger
-from ansible.module_utils.sublet_node import store as stores
 from ansible.module_utils.sublet_node.findings import RESIDUE, Finding
+from ansible.module_utils.sublet_node.lease import claim
+from ansible.module_utils.sublet_node.ledger import ledger
+from ansible.module_utils.sublet_node.machine import store as stores
 from ansible.module_utils.sublet_node.module import serve
 from ansible.module_utils.sublet_node.weights import holdings
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import reach
 from ansible.module_utils.sublet_node.findings import Refusal
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.serving import reach
 
 
 def job(address: str, interface: str, members: Any, port: int, waive: list[str], dry_run: bool) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import shm, system
+from ansible.module_utils.sublet_node import system
 from ansible.module_utils.sublet_node.findings import Refusal
+from ansible.module_utils.sublet_node.machine import shm
 from ansible.module_utils.sublet_node.module import serve
 
 

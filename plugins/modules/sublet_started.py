@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import layout, startup
+from ansible.module_utils.sublet_node import layout
 from ansible.module_utils.sublet_node.findings import refusal
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.serving import startup
 
 
 def job(address: str, head: str | None, within: int, log: str, fix: str, insist: bool, dry_run: bool) -> dict[str, Any]:

@@ -6,8 +6,10 @@ import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import lease, ledger, quiet
+from ansible.module_utils.sublet_node.lease import lease
+from ansible.module_utils.sublet_node.ledger import ledger
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.residents import quiet
 
 
 def job(entries: list[Any], drop_ins: list[Any], stops: list[Any], dry_run: bool) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import quiet, restoring
 from ansible.module_utils.sublet_node.findings import Refusal
 from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.residents import quiet, restoring
 
 
 def job(

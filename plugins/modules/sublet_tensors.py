@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import tensors
 from ansible.module_utils.sublet_node.module import serve
-from ansible.module_utils.sublet_node.weights import manifests
+from ansible.module_utils.sublet_node.weights import manifests, tensors
 
 
 def job(path: str, include: list[str], exclude: list[str], dry_run: bool) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node import gpus, ledger
+from ansible.module_utils.sublet_node.ledger import ledger
+from ansible.module_utils.sublet_node.machine import gpus
 from ansible.module_utils.sublet_node.module import serve
 
 

@@ -3,7 +3,10 @@
 import os
 import sys
 
+from sublet import old_names
 from sublet.paths import home
+
+sys.meta_path.append(old_names.Finder())
 
 # Node code lives where Ansible looks for it. The controller shares it as `sublet_node`.
 _NODE_CODE = str(home() / "plugins" / "module_utils")

@@ -13,7 +13,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
 from sublet import paths
-from sublet.runner import Listener
+from sublet.playing.runner import Listener
 from sublet_node.findings import BAD_INPUT, RESIDUE, Finding, advice, refusal
 
 # Off a terminal there is no spinner, so a long step says what it is doing this often.

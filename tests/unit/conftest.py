@@ -8,7 +8,12 @@ import time
 import pytest
 from stand_ins import Clock, Systemd, Web, open_loan, take
 
-from sublet_node import audit, kinds, layout, ledger, notify, restoring, shm, survey, system
+from sublet_node import layout, system
+from sublet_node.audit import audit, survey
+from sublet_node.lease import notify
+from sublet_node.ledger import kinds, ledger
+from sublet_node.machine import shm
+from sublet_node.residents import restoring
 
 HARMLESS_PROGRAMS = ("sh", "test", "sleep")
 

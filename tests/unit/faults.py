@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from sublet_node import files, layout, ledger
+from sublet_node import files, layout
 from sublet_node.findings import Refusal
+from sublet_node.ledger import ledger
 
 # With SUBLET_TEST_DEPTH=20, there are twenty times the examples, and a sweep skips no system call.
 DEPTH = int(os.environ.get("SUBLET_TEST_DEPTH", "1"))

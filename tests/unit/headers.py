@@ -7,7 +7,7 @@ from io import BytesIO
 
 from shards import packed
 
-from sublet_node import tensors
+from sublet_node.weights import tensors
 
 WIDTH = {"F8_E4M3": 1, "U8": 1, "BF16": 2, "F32": 4}
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import jinja2
 from cli import ROOT
 
-from sublet import checkpoint, context
 from sublet import trial as trials
-from sublet.fleet import Fleet, Node
+from sublet.checkpoint import contents
+from sublet.launch import context
+from sublet.launch.fleet import Fleet, Node
 from sublet_node import files, layout
 
 GOLDEN = Path(__file__).parent / "fixtures/golden"
@@ -38,7 +39,7 @@ def prepared(path, gpus=None):
             "server": "inactive",
             "endpoint": None,
             "runtimes": {files.fingerprint(trial.runtime.wanted()): {"path": "/store/environment"}},
-            "checkpoints": {checkpoint.key(trial.model): {"path": "/store/weights", "files": []}},
+            "checkpoints": {contents.key(trial.model): {"path": "/store/weights", "files": []}},
         }
         nodes[name] = Node(name, host | {"layout": {key.lower(): value for key, value in PLACES.items()}}, facts)
     return Fleet(nodes)

@@ -1,8 +1,8 @@
 """Small modules of our own with the marks by which the patch knows vLLM's source."""
 
-from sublet import engine
+from sublet.engines.vllm import patching
 
-PATCH = engine.PATCHES["offload-hybrid-kv"]
+PATCH = patching.PATCHES["offload-hybrid-kv"]
 
 NEEDED = """\
 def may_reinitialize_input_batch(self):

@@ -9,13 +9,14 @@ import importlib
 import inspect
 import json
 import pkgutil
+import re
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import yaml
 
 import sublet
-import sublet_node
 from sublet import paths
 from sublet.tasks.program import namespace
 from sublet_node import findings
@@ -50,10 +51,12 @@ def public(names):
     return sorted(name for name in set(names) if not name.startswith("_"))
 
 
-def of_module(module, own):
-    yield f"python {module.__name__}", None
-    for name in public(defined_in(module) if own else dir(module)):
-        value, full = getattr(module, name), f"python {module.__name__}:{name}"
+def of_module(known_as, own, asked):
+    module = importlib.import_module(known_as)
+    yield f"python {known_as}", None
+    forwarded = [name for name in asked.get(known_as, ()) if hasattr(module, name)]
+    for name in public(defined_in(module) if own else [*dir(module), *forwarded]):
+        value, full = getattr(module, name), f"python {known_as}:{name}"
         is_ours = str(getattr(value, "__module__", "")).startswith("sublet")
         yield full, parameters(value) if is_ours and inspect.isroutine(value) | inspect.isclass(value) else None
         if is_ours and inspect.isclass(value):
@@ -63,15 +66,19 @@ def of_module(module, own):
 
 
 def of_python(own):
-    for package in (sublet, sublet_node):
-        inner = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-        for name in (package.__name__, *(each.name for each in inner)):
-            try:
-                yield from of_module(importlib.import_module(name), own)
-            except ModuleNotFoundError as error:
-                if error.name not in EXTRAS:
-                    raise
-                yield f"unchecked {name}", None
+    """Of node code, only two modules are public. A name that has moved shows in no listing, so each is asked for."""
+    inner = [each.name for each in pkgutil.walk_packages(sublet.__path__, "sublet.")]
+    asked = defaultdict(list)
+    for released in [] if own else json.loads((Path(__file__).parent / "fixtures/released/names.json").read_text()):
+        if named := re.fullmatch(r"python (sublet\.[\w.]+):?(\w*)", released):
+            asked[named[1]].append(named[2])
+    for name in dict.fromkeys(["sublet", *inner, "sublet_node.findings", "sublet_node.layout", *asked]):
+        try:
+            yield from of_module(name, own, asked)
+        except ModuleNotFoundError as error:
+            if error.name not in EXTRAS:
+                raise
+            yield f"unchecked {name}", None
 
 
 def of_tasks():

@@ -14,8 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from sublet_node import layout, lease, ledger, quiet, system, timer
+from sublet_node import layout, system
 from sublet_node.findings import Refusal
+from sublet_node.lease import lease, timer
+from sublet_node.ledger import ledger
+from sublet_node.residents import quiet
 
 LOAN = "20260101-000000-demo-0001"
 Request = namedtuple("Request", "path headers body")

@@ -6,7 +6,7 @@ import socket
 import threading
 from pathlib import Path
 
-from sublet.weights import routes
+from sublet.checkpoint import routes
 from sublet_node.findings import Refusal
 from sublet_node.weights import work
 from sublet_node.weights.meter import Meter

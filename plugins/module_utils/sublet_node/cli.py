@@ -7,8 +7,10 @@ import json
 import os
 import sys
 
-from . import guard, lease, ledger, streams, system, tick, undo
+from . import streams, system
 from .findings import RESIDUE, Refusal
+from .lease import guard, lease, tick
+from .ledger import ledger, undo
 
 
 def main() -> None:

@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from sublet_node import hashing, structure
 from sublet_node.findings import refusal
-from sublet_node.weights import manifests, sources
+from sublet_node.weights import hashing, manifests, sources, structure
 
 if TYPE_CHECKING:
     from huggingface_hub import RepoFile

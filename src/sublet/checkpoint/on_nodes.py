@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sublet import checkpoint
+from sublet.checkpoint import contents
 from sublet.trial import Model
 from sublet_node.findings import Finding, Refusal
-from sublet_node.structure import Damage
 from sublet_node.weights.manifests import Manifest
+from sublet_node.weights.structure import Damage
 
 ByNode = Mapping[str, Any]
 
@@ -17,12 +17,12 @@ def manifest(
 ) -> tuple[Manifest, dict[str, str], dict[str, str]]:
     """From what each node `found` there. Also gives the nodes that use it in place, and those that supply it."""
     if known and not model.shared and found[str(model.node)].get("absent"):
-        return checkpoint.without_source(model, known, say), {}, {}
+        return contents.without_source(model, known, say), {}, {}
     findings = [each for node in found for each in _findings(model, node, found, waived + hosts[node]["waive"])]
     if findings:
         raise Refusal(*findings)
     everywhere = dict.fromkeys(found, model.folder)
-    listed = checkpoint.of_files(model, next(iter(found.values()))["files"])
+    listed = contents.of_files(model, next(iter(found.values()))["files"])
     if model.shared:
         return listed, everywhere, {}
     # vLLM would see the files that the patterns leave out.
@@ -38,7 +38,7 @@ def _findings(model: Model, node: str, found: ByNode, waived: list[str]) -> Iter
         fix = "Mount it at the same path on every GPU node." if model.shared else "Correct model.source."
         yield Finding("checkpoint-source", f"There is no folder {model.folder}", fix, node)
         return
-    yield from (checkpoint.finding(model.folder, Damage(*each), node) for each in own["damage"])
+    yield from (contents.finding(model.folder, Damage(*each), node) for each in own["damage"])
     if not model.shared or own["damage"]:
         return
     if own["unreadable"] and "serving-user" not in waived:

@@ -75,4 +75,4 @@ class Engine(ABC):
 @cache
 def known() -> dict[str, Engine]:
     modules = (importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
-    return {module.ENGINE.name: module.ENGINE for module in modules}
+    return {module.ENGINE.name: module.ENGINE for module in modules if hasattr(module, "ENGINE")}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from sublet import engine, engine_log
-from sublet.engines import Engine, Flags
+from sublet.engines import Engine, Flags, serve_flags
+from sublet.engines.vllm import log_lines
 from sublet_node import layout
 
 # SGLang takes a key only as a flag, and logs its flags. So it is never told the key: its own guard is put
@@ -47,7 +47,7 @@ _CAUSES = {
     "Not enough memory": {"id": "gpu-short", "fix": "Lower kt-num-gpu-experts, or raise mem-fraction-static."},
     "std::bad_alloc": {"id": "ram-short", "fix": "Have memory freed on the head, or use a smaller checkpoint."},
     "Could not find nvcc": {"id": "compiler-missing", "fix": _NVCC_FIX},
-    "Failed to find C compiler": {"id": "compiler-missing", "fix": engine_log.C_COMPILER_FIX},
+    "Failed to find C compiler": {"id": "compiler-missing", "fix": log_lines.C_COMPILER_FIX},
     "No writable sgl-kernel-kt payload cache": {"id": "disk-space", "fix": "Free 4 GB in the head's store."},
     "NCCL error": {"id": "server-failed", "fix": 'Set NCCL_P2P_DISABLE: "1" in sublet_env.'},
 }
@@ -83,7 +83,7 @@ class SglangKt(Engine):
     def command(self, flags: Flags, has_key: bool) -> list[str]:
         launcher = ["-c", _WITH_KEY] if has_key else ["-m", "sglang.launch_server"]
         given = {name: value for name, value in flags.items() if value is not False}  # No switch has a --no- form.
-        return ["python", *launcher, "--model-path", layout.MODEL, *engine.arguments(given)]
+        return ["python", *launcher, "--model-path", layout.MODEL, *serve_flags.arguments(given)]
 
     def problems(self, flags: Flags, has_key: bool) -> Iterator[str]:
         yield from (f"{name} is not supported: {why}" for name, why in _REFUSED.items() if flags.get(name))
@@ -102,7 +102,7 @@ class SglangKt(Engine):
             "SGLANG_DISABLE_CUDNN_CHECK": "1",
             "SGLANG_DG_CACHE_DIR": f"{cache}/deep_gemm",
             "TORCH_EXTENSIONS_DIR": f"{cache}/torch_extensions",
-            **engine.cache_environment(cache),
+            **serve_flags.cache_environment(cache),
         }
 
     def cuda_major(self, release: str) -> int:

@@ -30,7 +30,8 @@ LONGEST_JOB = 100_000
 
 def script() -> str:
     sources = {f"sublet/experts/{file.name}": file for file in Path(__file__).parent.glob("*.py")}
-    for name in ("__init__", "durations", "findings", "reading", "safetensors", "structure", "system"):
+    weights = (f"weights/{name}" for name in ("__init__", "safetensors", "structure"))
+    for name in ("__init__", "durations", "findings", "reading", "system", *weights):
         sources[f"sublet_node/{name}.py"] = Path(sublet_node.__path__[0], f"{name}.py")
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sublet_node import reading, safetensors, structure
+from sublet_node import reading
 from sublet_node.findings import Refusal, refusal
+from sublet_node.weights import safetensors, structure
 
 ARCHITECTURES = ("granitemoe", "olmoe", "qwen3_moe", "qwen3_5_moe", "qwen3_5_moe_text")
 SCALE = "_scale_inv"

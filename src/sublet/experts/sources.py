@@ -12,7 +12,7 @@ from typing import Any
 from sublet import console
 from sublet.experts import on_node, shards
 from sublet.experts.job import Job
-from sublet.session import Session, checked_trial
+from sublet.playing.session import Session, checked_trial
 from sublet.trial import HUB_ID
 from sublet_node.findings import refusal
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sublet import paths
 from sublet.measure import runs
 from sublet.measure.protocol import Protocol
-from sublet.session import Session
+from sublet.playing.session import Session
 from sublet_node.findings import Finding, refusal
 
 NO_COLD = "No cold figure"

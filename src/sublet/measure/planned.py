@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sublet import engine
-from sublet.fleet import Fleet
+from sublet.engines import serve_flags
+from sublet.engines.vllm import running
+from sublet.launch.fleet import Fleet
 from sublet.plan import machines, report
 from sublet.plan.planner import Planner
 from sublet.trial import Trial
@@ -18,10 +19,10 @@ Json = dict[str, Any]
 def as_launched(launch: Json) -> Json:
     """The trial's settings, with what `auto` came to."""
     trial = launch["trial"]
-    if offload := re.search(rf"--{engine.OFFLOAD_FLAG} ([\d.]+)", launch["script"]):
+    if offload := re.search(rf"--{serve_flags.OFFLOAD_FLAG} ([\d.]+)", launch["script"]):
         decided = float(offload[1]) if "." in offload[1] else int(offload[1])
-        trial = {**trial, "serve": {**trial["serve"], engine.OFFLOAD_FLAG: decided}}
-    if split := re.search(rf"{engine.LAYER_SPLIT_VARIABLE}=([\d,]+)", launch["script"]):
+        trial = {**trial, "serve": {**trial["serve"], serve_flags.OFFLOAD_FLAG: decided}}
+    if split := re.search(rf"{running.LAYER_SPLIT_VARIABLE}=([\d,]+)", launch["script"]):
         trial = {**trial, "layer_split": list(map(int, split[1].split(",")))}
     return dict(trial)
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from sublet.fleet import Node
+from sublet.launch.fleet import Node
 from sublet_node.findings import refusal
 
 

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sublet import checkpoint
 from sublet import trial as trials
-from sublet.fleet import Fleet
+from sublet.checkpoint import contents
+from sublet.launch.fleet import Fleet
 from sublet.plan import machines
 from sublet.plan.headers import read as read_headers
 from sublet.plan.planner import Planner
-from sublet.session import Session, fleet_of
+from sublet.playing.session import Session, fleet_of
 from sublet_node.findings import Refusal
 
 ByNode = Mapping[str, Mapping[str, Any]]
@@ -37,7 +37,7 @@ def with_fleet(session: Session, trial: str, probe: bool) -> tuple[Planner, Flee
     model = trials.load(Path(trial)).model if trial else None
     with ThreadPoolExecutor(1) as pool:
         # A folder of our own is read while Ansible starts.
-        here = pool.submit(read_headers, model) if model and model.is_folder and checkpoint.is_in_reach(model) else None
+        here = pool.submit(read_headers, model) if model and model.is_folder and contents.is_in_reach(model) else None
         run = session.play("plan", trial=trial, probe=probe, has_headers=bool(here)).checked()
     read = {"": {"trial_file": trial, "summary": here.result()}} if here else run.of("sublet_headers")
     fleet = fleet_of(run)

@@ -5,20 +5,21 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
-from sublet import checkpoint, paths
-from sublet.checkpoint import hub
-from sublet.fleet import Fleet
+from sublet import paths
+from sublet.checkpoint import contents, hub
+from sublet.launch.fleet import Fleet
 from sublet.trial import Model
-from sublet_node import files, structure, tensors
+from sublet_node import files
 from sublet_node.findings import refusal
+from sublet_node.weights import structure, tensors
 
 
 def folder_on_node(model: Model, fleet: Fleet) -> tuple[str, str] | None:
     """The node and folder to read, unless that falls to the controller. A staged copy spares the network."""
-    if model.is_folder and checkpoint.is_in_reach(model):
+    if model.is_folder and contents.is_in_reach(model):
         return None
     for node in fleet:
-        record = node.facts.get("checkpoints", {}).get(checkpoint.key(model))
+        record = node.facts.get("checkpoints", {}).get(contents.key(model))
         if record and not record.get("partial"):
             return node.name, record["path"]
     if not model.is_on_nodes:
@@ -31,12 +32,12 @@ def folder_on_node(model: Model, fleet: Fleet) -> tuple[str, str] | None:
 
 
 def read(model: Model) -> dict[str, Any]:
-    wanted = partial(checkpoint.is_wanted, model)
+    wanted = partial(contents.is_wanted, model)
     if model.is_folder:
         return tensors.of_folder(model.folder, wanted)
     commit, published = hub.tree(model.source, model.revision)
     # A plan is made many times over, and a large checkpoint's headers take a hundred requests.
-    memo = str(paths.cache("headers") / f"{files.fingerprint([tensors.FORMAT, checkpoint.key(model), commit])}.json")
+    memo = str(paths.cache("headers") / f"{files.fingerprint([tensors.FORMAT, contents.key(model), commit])}.json")
     with suppress(ValueError):
         if known := files.read_json(memo):
             return dict(known)

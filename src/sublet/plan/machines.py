@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sublet import engine
-from sublet.fleet import Fleet, Node
+from sublet.engines.vllm import running
+from sublet.launch.fleet import Fleet, Node
 from sublet.plan import declared
-from sublet_node import shm
 from sublet_node.findings import Refusal, refusal
+from sublet_node.machine import shm
 
 # Payload bytes a second on one lane.
 _LANE = {1: 0.25e9, 2: 0.5e9, 3: 0.985e9, 4: 1.969e9, 5: 3.938e9, 6: 7.563e9}
@@ -39,7 +39,7 @@ class Machine:
 
 
 def of_fleet(fleet: Fleet, measured: Mapping[str, Mapping[str, Any]]) -> list[Machine]:
-    """The nodes that lend GPUs. `measured` holds the results of `sublet_node.hardware.measure`."""
+    """The nodes that lend GPUs. `measured` holds the results of `sublet_node.machine.hardware.measure`."""
     machines, findings = [], []
     for node in (node for node in fleet if node.host["gpus"]):
         try:
@@ -74,7 +74,7 @@ def _machine(node: Node, found: Mapping[str, Any]) -> Machine:
         is_head=node.host["is_head"],
         address=node.facts.get("address") or "",
         measured=bool(found),
-        rounds_pinned=env.get(engine.UNROUNDED_PINNING, "0") == "0",
+        rounds_pinned=env.get(running.UNROUNDED_PINNING, "0") == "0",
         ram_share=_ram_share(env, node.name),
     )
 

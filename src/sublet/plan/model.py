@@ -65,7 +65,7 @@ class Model:
 
 
 def load(summary: Mapping[str, Any], settings: Settings) -> Model:
-    """From `sublet_node.tensors.summary`, for one GPU of a tensor-parallel group."""
+    """From `sublet_node.weights.tensors.summary`, for one GPU of a tensor-parallel group."""
     config = Config(summary["config"], settings.overrides)
     # With auto, a float32 checkpoint is loaded at half the size.
     model = Model(config, dtype_bytes=4 if settings.dtype in ("float", "float32") else 2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sublet import engine
+from sublet.engines import serve_flags
 from sublet.plan import choice, shapes, sizing, verdict
 from sublet.plan import model as models
 from sublet.plan.machines import Machine
@@ -29,8 +29,8 @@ class Run:
     @property
     def flags(self) -> dict[str, Any]:
         """As vLLM is to get them, with a number for auto."""
-        decided = self.sized and engine.wants_auto_offload(self.asked) and self.sized.settings
-        return {**self.asked, **({engine.OFFLOAD_FLAG: decided.offload_gb} if decided else {})}
+        decided = self.sized and serve_flags.wants_auto_offload(self.asked) and self.sized.settings
+        return {**self.asked, **({serve_flags.OFFLOAD_FLAG: decided.offload_gb} if decided else {})}
 
     @property
     def layer_split(self) -> tuple[int, ...] | None:
@@ -39,13 +39,13 @@ class Run:
     @property
     def decision(self) -> str:
         split = f", with stages of {', '.join(map(str, self.layer_split))} layers" if self.layer_split else ""
-        return f"The {self.name} offloads {self.flags.get(engine.OFFLOAD_FLAG) or 0} GiB from each GPU{split}."
+        return f"The {self.name} offloads {self.flags.get(serve_flags.OFFLOAD_FLAG) or 0} GiB from each GPU{split}."
 
 
 @dataclass(frozen=True)
 class Planner:
     trial: Trial
-    summary: Mapping[str, Any]  # from sublet_node.tensors
+    summary: Mapping[str, Any]  # from sublet_node.weights.tensors
     machines: Sequence[Machine]
 
     def runs(self) -> list[Run]:
@@ -109,6 +109,6 @@ def require_planned(trial: Trial) -> None:
 def flags_of(sized: Sizing) -> dict[str, Any]:
     """The serve flags that the plan decides."""
     settings = sized.settings
-    flags = dict(zip(engine.GPU_COUNT_FLAGS, (settings.tp, settings.pp), strict=False))
+    flags = dict(zip(serve_flags.GPU_COUNT_FLAGS, (settings.tp, settings.pp), strict=False))
     names = {"cpu-offload-params": list(settings.offload_names)} if settings.offload_gb else {}
-    return {**flags, engine.OFFLOAD_FLAG: settings.offload_gb, **names}
+    return {**flags, serve_flags.OFFLOAD_FLAG: settings.offload_gb, **names}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sublet import engine
+from sublet.engines import serve_flags
 from sublet_node.findings import refusal
 
 GIB = 1 << 30
@@ -37,8 +37,8 @@ class Settings:
     overrides: Any = None
 
     @classmethod
-    def of(cls, flags: engine.Flags, layer_split: Sequence[int] | None = None) -> "Settings":
-        tp, pp, dp = (flags.get(name, 1) for name in engine.GPU_COUNT_FLAGS)
+    def of(cls, flags: serve_flags.Flags, layer_split: Sequence[int] | None = None) -> "Settings":
+        tp, pp, dp = (flags.get(name, 1) for name in serve_flags.GPU_COUNT_FLAGS)
         group, backend = _count(flags, "offload-group-size"), flags.get("offload-backend") or "auto"
         prefetch = None
         if group and backend != "uva":
@@ -49,8 +49,10 @@ class Settings:
             pp=pp,
             dp=dp,
             layer_split=tuple(layer_split) if layer_split else None,
-            gpu_share=engine.gpu_share(flags),
-            offload_gb=None if engine.wants_auto_offload(flags) else _gibibytes(flags.get(engine.OFFLOAD_FLAG)),
+            gpu_share=serve_flags.gpu_share(flags),
+            offload_gb=None
+            if serve_flags.wants_auto_offload(flags)
+            else _gibibytes(flags.get(serve_flags.OFFLOAD_FLAG)),
             offload_names=tuple(map(str, names if isinstance(names, list) else [names])),
             prefetch=prefetch,
             context=_context(flags),
@@ -72,7 +74,7 @@ def _bad(name: str, value: Any, wanted: str) -> Exception:
     return refusal("bad-trial", f"serve.{name} must be {wanted}, not {value!r}", "Correct it in the trial.")
 
 
-def _count(flags: engine.Flags, name: str) -> int | None:
+def _count(flags: serve_flags.Flags, name: str) -> int | None:
     """To vLLM, 8k is 8000 and 8K is 8192."""
     if (value := flags.get(name)) is None:
         return None
@@ -82,7 +84,7 @@ def _count(flags: engine.Flags, name: str) -> int | None:
     return int(float(parts[1]) * base ** " kmgt".index(parts[2].lower() or " "))
 
 
-def _context(flags: engine.Flags) -> int | None:
+def _context(flags: serve_flags.Flags) -> int | None:
     """With auto, vLLM shortens the context until it fits, so only a short one is planned for."""
     return 2048 if str(flags.get("max-model-len")).lower() in ("auto", "-1") else _count(flags, "max-model-len")
 
@@ -93,7 +95,7 @@ def _gibibytes(value: Any) -> float:
             return number
     except (TypeError, ValueError):
         pass
-    raise _bad(engine.OFFLOAD_FLAG, value, "auto, or a number of GiB")
+    raise _bad(serve_flags.OFFLOAD_FLAG, value, "auto, or a number of GiB")
 
 
 def _overrides(value: Any) -> dict[str, Any]:

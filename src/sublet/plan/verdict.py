@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sublet import engine
+from sublet.engines.vllm import running
 from sublet.plan import architectures, memory, offload
 from sublet.plan.machines import Machine
 from sublet.plan.sizing import Ram, Sizing
@@ -53,7 +53,7 @@ def _ram_advice(node: Ram) -> str:
     if node.gpu_budget:
         return " In unified memory, a lower gpu-memory-utilization leaves more RAM."
     if node.needed - (node.pinned - node.offloaded) <= node.limit:
-        return f" Without the rounding of pinned memory it would fit: try {engine.UNROUNDED_PINNING}=1 in sublet_env."
+        return f" Without the rounding of pinned memory it would fit: try {running.UNROUNDED_PINNING}=1 in sublet_env."
     return ""
 
 

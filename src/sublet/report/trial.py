@@ -11,7 +11,7 @@ from sublet.report import benchmark, comparison
 from sublet.report.document import Items, Part, Section, Table, Text
 from sublet.sweep import ranking
 from sublet_node import system
-from sublet_node.audit import CHANGED, UNKNOWN
+from sublet_node.audit.audit import CHANGED, UNKNOWN
 from sublet_node.findings import RESIDUE
 
 NO_GPU = (

@@ -11,7 +11,7 @@ from sublet import paths
 from sublet.trial import Runtime
 from sublet_node import files, reading
 from sublet_node.findings import refusal
-from sublet_node.preflight import LEAST_GLIBC
+from sublet_node.machine.preflight import LEAST_GLIBC
 
 # A node's `uname -m`, as conda names it.
 PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}

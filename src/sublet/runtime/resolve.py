@@ -23,7 +23,7 @@ from sublet.runtime import suitability
 from sublet.runtime.lock import PLATFORMS, Lock, Package
 from sublet.trial import Runtime
 from sublet_node.findings import Refusal, refusal
-from sublet_node.preflight import LEAST_GLIBC, OLDEST_GLIBC
+from sublet_node.machine.preflight import LEAST_GLIBC, OLDEST_GLIBC
 
 GLIBC_MINOR = OLDEST_GLIBC[1]
 

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from sublet import serving
-from sublet.fleet import Fleet
+from sublet.launch import serving
+from sublet.launch.fleet import Fleet
 from sublet.measure import bench, protocol, runs
 from sublet.plan.planner import Planner
 from sublet.sweep import file, ranking

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sublet import console, context, paths, renewal
+from sublet import console, paths
+from sublet.launch import context
+from sublet.loan import renewal
 from sublet.measure import bench, runs
 from sublet.plan import gather
-from sublet.session import Session
+from sublet.playing.session import Session
 from sublet.sweep import file
 from sublet.sweep.file import BASELINE
 from sublet.sweep.record import Record

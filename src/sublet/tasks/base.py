@@ -61,7 +61,7 @@ def command(task_name: str | None = None, /, **own_help: str) -> Callable[[Calla
     def decorate(body: Callable[..., None]) -> Any:
         @functools.wraps(body)
         def guarded(context: invoke.Context, *args: Any, **options: Any) -> None:
-            from sublet import runner
+            from sublet.playing import runner
 
             streams.guard()
             for number in runner.heeded_signals():

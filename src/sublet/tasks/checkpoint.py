@@ -11,7 +11,7 @@ from sublet.tasks.base import Text, command
 from sublet_node.findings import Finding, refusal
 
 if TYPE_CHECKING:
-    from sublet.runner import Run
+    from sublet.playing.runner import Run
 
 
 @command(
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 )
 def verify(_: Context, path: str, deep: bool = False, manifest: Text = None, json: bool = False) -> None:
     """Check a local checkpoint by its structure, and against the hashes that came with it. Exits 1 on damage."""
-    from sublet import checkpoint, console
-    from sublet_node import hashing, system
+    from sublet import console
+    from sublet.checkpoint import contents
+    from sublet_node import system
+    from sublet_node.weights import hashing
 
     where = Path(os.path.abspath(os.path.expanduser(path)))
     target = Path(os.path.expanduser(manifest)) if manifest else None
@@ -30,9 +32,9 @@ def verify(_: Context, path: str, deep: bool = False, manifest: Text = None, jso
     if target and (os.path.lexists(target) or not os.path.isdir(target.parent)):
         raise refusal("bad-argument", f"{target} exists, or its folder does not", "Give --manifest a new file.")
     with console.progress(lambda: "verify") as listener:
-        report = checkpoint.verify(where, lambda _: True, listener.doing, deep)
+        report = contents.verify(where, lambda _: True, listener.doing, deep)
 
-    findings = [checkpoint.finding(where.name, each) for each in report.damage]
+    findings = [contents.finding(where.name, each) for each in report.damage]
     size = sum(file["size"] for file in report.files)
     if target and not findings:
         try:
@@ -59,7 +61,7 @@ def verify(_: Context, path: str, deep: bool = False, manifest: Text = None, jso
 
 
 def _holdings(inventory: Text, **variables: bool) -> "Run":
-    from sublet.session import Session
+    from sublet.playing.session import Session
 
     return Session(inventory).play("holdings", **variables)
 
@@ -75,7 +77,7 @@ def _conclude(data: dict[str, Any], lines: list[str], findings: list[Finding], j
 @command("list")
 def list_(_: Context, inventory: Text = None, json: bool = False) -> None:
     """The weights in each node's store and archive, and any copy under way."""
-    from sublet import disposal
+    from sublet.checkpoint import disposal
 
     run = _holdings(inventory)
     nodes, lines = disposal.holdings(run)
@@ -97,8 +99,8 @@ _NAME = "A name from checkpoint.list, or a model's source. Default: the weights 
 @command(name=_NAME)
 def archive(_: Context, name: Text = None, trial: Text = None, inventory: Text = None, json: bool = False) -> None:
     """Copy weights to the archive, read them back, and only then delete them from the stores."""
-    from sublet import disposal
-    from sublet.session import Session
+    from sublet.checkpoint import disposal
+    from sublet.playing.session import Session
 
     session = Session(inventory)
     outcome, findings = disposal.put_away(session, "archive", **disposal.selection(session, name, trial))
@@ -110,8 +112,8 @@ def delete(
     _: Context, name: Text = None, trial: Text = None, inventory: Text = None, yes: bool = False, json: bool = False
 ) -> None:
     """Delete weights from the stores. The archive, and weights that sublet did not put there, are left alone."""
-    from sublet import disposal
-    from sublet.session import Session
+    from sublet.checkpoint import disposal
+    from sublet.playing.session import Session
 
     session = Session(inventory)
     chosen = disposal.confirm_deletion(session, disposal.selection(session, name, trial), yes)

@@ -29,7 +29,7 @@ def bench(
     from sublet import console
     from sublet.measure import bench as benches
     from sublet.measure import figures, protocol
-    from sublet.session import Session
+    from sublet.playing.session import Session
 
     given = {"concurrency": concurrency, "prompt_tokens": prompt_tokens, "output_tokens": output_tokens}
     wanted = protocol.checked({key: value for key, value in (given | {"passes": passes}).items() if value is not None})
@@ -87,7 +87,7 @@ def sweep(
     """Serve and measure variants of the running trial in its loan, rank them, and write the winner's trial file."""
     from sublet import console
     from sublet.measure import runs
-    from sublet.session import Session, checked_trial
+    from sublet.playing.session import Session, checked_trial
     from sublet.sweep import file, ranking, sweeping
 
     if sweep is not None:

@@ -20,7 +20,7 @@ def plan(
     from sublet import console
     from sublet import trial as trials
     from sublet.plan import declared, gather, planner, report, text
-    from sublet.session import Session, checked_trial
+    from sublet.playing.session import Session, checked_trial
 
     try:
         compared = None if link is None else declared.megabits(link)

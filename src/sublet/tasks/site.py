@@ -18,7 +18,8 @@ from sublet_node.findings import Finding, advice, refusal
 )
 def init(_: Context, hosts: Text = None, inventory: Text = None, ssh_config: Text = None, json: bool = False) -> None:
     """Make this folder a site, with an inventory of these hosts. Touches no node, and overwrites nothing."""
-    from sublet import console, lab, paths, runner
+    from sublet import console, lab, paths
+    from sublet.playing import runner
     from sublet.site import configuration, starter
 
     written = []
@@ -42,7 +43,7 @@ def init(_: Context, hosts: Text = None, inventory: Text = None, ssh_config: Tex
 def discover(_: Context, inventory: Text = None, check: bool = False, json: bool = False) -> None:
     """Find each node's GPUs, network, environments and residents, and propose its host variables."""
     from sublet import console
-    from sublet.session import Session
+    from sublet.playing.session import Session
     from sublet.site import proposal, writing
 
     session = Session(inventory)

@@ -6,8 +6,8 @@ from typing import Any
 
 from invoke import Collection, Context
 
-from sublet.steps import PREPARE, STEPS
-from sublet.tasks import files, measuring, using
+from sublet.loan.steps import PREPARE, STEPS
+from sublet.tasks import measuring, server, trial_file
 from sublet.tasks.base import Text, command
 from sublet_node.findings import RESIDUE, Finding
 
@@ -15,8 +15,9 @@ _ASKING = {"ray", "quiet"}  # the steps that stop residents
 
 
 def _show_served(served: dict[str, Any], json: bool) -> None:
-    from sublet import console, status
-    from sublet_node.lease import until
+    from sublet import console
+    from sublet.loan import status
+    from sublet_node.lease.lease import until
 
     if json:
         console.show_json({**served, "findings": []})
@@ -37,9 +38,11 @@ def _run_steps(
     lease: Text = None,
     deep: bool = False,
 ) -> None:
-    from sublet import console, context, loan
+    from sublet import console
     from sublet import trial as trials
-    from sublet.session import Session, checked_trial
+    from sublet.launch import context
+    from sublet.loan import bringup
+    from sublet.playing.session import Session, checked_trial
 
     path, session = checked_trial(trial, lease), Session(inventory)
     session.start_lab()
@@ -50,7 +53,7 @@ def _run_steps(
         console.advise("The loan that is open keeps its lease; invoke trial.extend changes it.")
     run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
     copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in run.of("sublet_await").items()}
-    served = loan.served(run) if "serve" in names else {}
+    served = bringup.served(run) if "serve" in names else {}
     more: dict[str, Any] = {"copied": copied} if "stage" in names else {}
     if "fabric" in names:
         more["measured"] = next((e["measured"] for e in run.of("sublet_prove").values() if "measured" in e), {})
@@ -116,12 +119,12 @@ def bringup(
     deep: bool = False,
 ) -> None:
     """Every step, up to a known answer. If it fails, the loan that it opened is given back."""
-    from sublet import loan
-    from sublet.session import Session, checked_trial
+    from sublet.loan import bringup
+    from sublet.playing.session import Session, checked_trial
 
     path, session = checked_trial(trial, lease), Session(inventory)
     session.start_lab()
-    _show_served(loan.bring_up(session, loan.Bringup(path, lease or "", keep, yes, check, json, deep)), json)
+    _show_served(bringup.bring_up(session, bringup.Bringup(path, lease or "", keep, yes, check, json, deep)), json)
 
 
 @command(
@@ -140,9 +143,9 @@ def teardown(
 ) -> None:
     """Give the nodes back: stop ours, revert the patch, restore and check the residents, audit, archive or keep."""
     from sublet import console
-    from sublet.session import Session
-    from sublet.teardown import describe
-    from sublet.winding_up import Wishes, give_back, see_to_weights
+    from sublet.loan.teardown import describe
+    from sublet.loan.winding_up import Wishes, give_back, see_to_weights
+    from sublet.playing.session import Session
 
     session, wishes = Session(inventory), Wishes(trial, weights, purge, yes)
     if session.lab_is_down:
@@ -162,7 +165,7 @@ def teardown(
 @command()
 def stop(_: Context, inventory: Text = None) -> None:
     """Stop the server but keep the loan, to serve again with other settings."""
-    from sublet.session import Session
+    from sublet.playing.session import Session
 
     stopped = Session(inventory).play("stop").checked().changed
     print("The server is stopped; the loan is still open." if stopped else "No server was running.")
@@ -172,8 +175,8 @@ def stop(_: Context, inventory: Text = None) -> None:
 def audit(_: Context, inventory: Text = None, purge: bool = False, json: bool = False) -> None:
     """Compare each node with its state at the start of the open or the last loan."""
     from sublet import console
-    from sublet.session import Session
-    from sublet.teardown import audit_lines, audited
+    from sublet.loan.teardown import audit_lines, audited
+    from sublet.playing.session import Session
 
     run = Session(inventory).play("audit", purge_store=purge)
     nodes, lines, findings = {}, [], list(run.findings)
@@ -196,9 +199,9 @@ def audit(_: Context, inventory: Text = None, purge: bool = False, json: bool = 
 def extend(_: Context, lease: str, inventory: Text = None, json: bool = False) -> None:
     """Move every node's deadline."""
     from sublet import console
-    from sublet.lease import seconds_left
-    from sublet.session import Session
-    from sublet_node.lease import until
+    from sublet.loan.lease import seconds_left
+    from sublet.playing.session import Session
+    from sublet_node.lease.lease import until
 
     seconds = seconds_left(lease)
     run = Session(inventory).play("extend", seconds=seconds)
@@ -219,7 +222,7 @@ collection = Collection(
     audit,
     stop,
     extend,
-    *using.TASKS,
+    *server.TASKS,
     *measuring.TASKS,
-    *files.TASKS,
+    *trial_file.TASKS,
 )

@@ -5,7 +5,7 @@ import json
 import pytest
 from cli import ids, invoke_json, lab_trial
 
-from sublet import engine
+from sublet.engines.vllm import running
 
 pytestmark = pytest.mark.lab
 
@@ -15,7 +15,7 @@ def test_vllms_own_parser_accepts_the_reference_command_line(node_a):
     commands = [invoke_json(*example)["command"], invoke_json(*example, "--smoke")["command"]]
     misspelt = [*commands[0], "--cpu-ofload-gb", "1"]
     python = "cd /tmp && runuser -u nobody -- env HOME=/tmp PYTHONPATH=/opt/lab/kernels /opt/vllm/bin/python -B"
-    said = node_a.check_output(f"{python} -c %s %s", engine.FLAG_CHECK, json.dumps([*commands, misspelt]))
+    said = node_a.check_output(f"{python} -c %s %s", running.FLAG_CHECK, json.dumps([*commands, misspelt]))
     assert json.loads(said.splitlines()[-1])["errors"] == ["unrecognized arguments: --cpu-ofload-gb 1"]
 
 

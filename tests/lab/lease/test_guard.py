@@ -7,7 +7,7 @@ from lab_nodes import RESIDENTS, is_active, ledger, running_residents
 from pytest import mark
 from rig import AS_RELEASED, eventually, on_loan
 
-from sublet_node.ledger import FORMAT
+from sublet_node.ledger.ledger import FORMAT
 
 pytestmark = [mark.lab, mark.full]
 TIMER = "sublet-lease.timer"

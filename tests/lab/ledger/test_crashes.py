@@ -7,7 +7,7 @@ from lab_nodes import NODES, RESIDENTS, host, ledger, running_residents
 from pytest import mark, param
 from rig import LOAN_STEPS, ZOO, eventually, kill_tree, on_loan
 
-from sublet.steps import STEPS
+from sublet.loan.steps import STEPS
 
 pytestmark = mark.lab
 RECOVERIES = ("teardown", "expiry")

@@ -5,7 +5,7 @@ import released
 from lab_nodes import RESIDENTS, ledger, running_residents
 from rig import AS_RELEASED, LOAN_STEPS, ZOO
 
-from sublet_node.ledger import FORMAT
+from sublet_node.ledger.ledger import FORMAT
 
 pytestmark = pytest.mark.lab
 

@@ -5,9 +5,12 @@ import pytest
 from stand_ins import LOAN, command_entry, open_loan, path_entry, pause, record
 
 from sublet import console
-from sublet_node import audit, layout, ledger, owners, shm, strangers, survey, system, undo
-from sublet_node.audit import CHANGED, KEPT, ON_LOAN, UNKNOWN
+from sublet_node import layout, system
+from sublet_node.audit import audit, strangers, survey
+from sublet_node.audit.audit import CHANGED, KEPT, ON_LOAN, UNKNOWN
 from sublet_node.findings import RESIDUE
+from sublet_node.ledger import ledger, undo
+from sublet_node.machine import owners, shm
 
 ME, GID, MIB = system.user_name(os.geteuid()), 61234, 1 << 20
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="gives files to other owners")

@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 from stand_ins import open_loan, path_entry, record
 
-from sublet_node import belongings, identity, layout, mounts, owners, shm, system, undo
+from sublet_node import layout, system
+from sublet_node.audit import belongings, identity
+from sublet_node.ledger import undo
+from sublet_node.machine import mounts, owners, shm
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="gives files to other owners")
 UID, GID, OLD_GID = 779, identity.GROUPS[0], 997

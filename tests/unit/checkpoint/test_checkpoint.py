@@ -4,7 +4,7 @@ import pytest
 from shards import shard
 from stand_ins import refused
 
-from sublet import checkpoint
+from sublet.checkpoint import contents
 from sublet.trial import Model
 from sublet_node import files
 
@@ -19,7 +19,7 @@ def folder(tmp_path):
 
 
 def manifest(folder, known=None, say=lambda _: None):
-    return checkpoint.manifest(Model(source=str(folder)), known, say)
+    return contents.manifest(Model(source=str(folder)), known, say)
 
 
 def test_folder_is_listed_with_hashes_and_without_hidden_files(folder):
@@ -51,7 +51,7 @@ def test_only_a_changed_file_is_hashed_again_and_it_renames_the_copy(folder):
 
 
 def test_hub_revision_that_a_node_knows_is_not_resolved_again(monkeypatch):
-    monkeypatch.setattr(checkpoint.hub, "listing", lambda *_: pytest.fail("the hub was asked"))
+    monkeypatch.setattr(contents.hub, "listing", lambda *_: pytest.fail("the hub was asked"))
     assert manifest("org/tiny", {"commit": "abc", "path": "/store/tiny"}) == {"commit": "abc"}
 
 
@@ -89,10 +89,10 @@ def test_patterns_choose_the_files_and_name_another_record(folder):
     for name in ("original/broken.safetensors", "README.md"):
         (folder / name).touch()
     model = Model(source=str(folder), include=["*.json", "*.safetensors"], exclude="original/")
-    listed = checkpoint.manifest(model, None, lambda _: None)["files"]
+    listed = contents.manifest(model, None, lambda _: None)["files"]
     assert [each["name"] for each in listed] == ["config.json", "model.safetensors"]
-    assert checkpoint.key(model) != checkpoint.key(Model(source=str(folder)))
+    assert contents.key(model) != contents.key(Model(source=str(folder)))
 
 
 def test_records_of_a_model_without_patterns_keep_their_name():
-    assert checkpoint.key(Model(source="HuggingFaceTB/SmolLM2-135M-Instruct")) == "0242d475c2b6"
+    assert contents.key(Model(source="HuggingFaceTB/SmolLM2-135M-Instruct")) == "0242d475c2b6"

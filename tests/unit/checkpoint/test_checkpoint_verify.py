@@ -8,7 +8,7 @@ from cli import invoke, invoke_json, run
 from shards import SHARDS, sharded
 from stand_ins import refused
 
-from sublet import checkpoint
+from sublet.checkpoint import contents
 
 FIRST = SHARDS[0]
 
@@ -23,7 +23,7 @@ def folder(tmp_path):
 
 
 def verify(path, **options):
-    return checkpoint.verify(path, lambda _: True, lambda _: None, **options)
+    return contents.verify(path, lambda _: True, lambda _: None, **options)
 
 
 def published(name, content):

@@ -10,8 +10,7 @@ from shards import SHARDS, sharded
 from stand_ins import refused
 from transfers import manifest_of, read
 
-from sublet import checkpoint
-from sublet.checkpoint import hub
+from sublet.checkpoint import contents, hub
 from sublet.experts import sources
 from sublet.plan import headers
 from sublet.trial import Model
@@ -74,10 +73,10 @@ def test_a_published_name_that_leaves_the_folder_is_refused_before_any_download(
 
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_large_checkpoint_is_relayed_through_faults_and_takes_no_room_here(server, tmp_path, monkeypatch, ranges):
-    monkeypatch.setattr(checkpoint, "CACHED_BYTES", 100)
+    monkeypatch.setattr(contents, "CACHED_BYTES", 100)
     server.ranges, server.faults = ranges, [(429, {}), 3000, (503, {}), 9000]
     origin = manifest_of({SHARDS[0]: server.files[SHARDS[0]]}, commit=COMMIT)
-    assert b"".join(checkpoint.blocks(origin, origin["files"][0], 77)) == server.files[SHARDS[0]][77:]
+    assert b"".join(contents.blocks(origin, origin["files"][0], 77)) == server.files[SHARDS[0]][77:]
     assert (server.faults, read(tmp_path)) == ([], {})
 
 

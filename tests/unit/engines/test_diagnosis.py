@@ -2,15 +2,15 @@
 
 import pytest
 
-from sublet import engine_log
-from sublet_node import diagnosis
+from sublet.engines.vllm import log_lines
+from sublet_node.serving import diagnosis
 
 SERVED = {
-    "known_causes": engine_log.KNOWN_CAUSES,
-    "remarks": engine_log.REMARKS,
+    "known_causes": log_lines.KNOWN_CAUSES,
+    "remarks": log_lines.REMARKS,
     "nodes": {"10.0.0.11": "head", "10.0.0.12": "worker"},
 }
-OFFLOADING = SERVED | {"offload_evidence": engine_log.OFFLOAD_EVIDENCE}
+OFFLOADING = SERVED | {"offload_evidence": log_lines.OFFLOAD_EVIDENCE}
 GENERIC = "RuntimeError: Engine core initialization failed. See root cause above."
 REMOTE = "(EngineCore pid=7) (RayWorkerWrapper pid=9, ip=10.0.0.12) "
 LOCAL = "(EngineCore pid=7) (RayWorkerWrapper pid=8) "

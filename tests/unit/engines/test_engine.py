@@ -9,7 +9,8 @@ from cli import ROOT
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from sublet import engine
+from sublet.engines import serve_flags
+from sublet.engines.vllm import patching, running
 from sublet_node import layout
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from(list("'\"$`\\\n {}*#;-")))
@@ -28,18 +29,20 @@ TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sample
     ],
 )
 def test_flags_become_arguments(flags, words):
-    assert engine.arguments(flags) == words
+    assert serve_flags.arguments(flags) == words
 
 
 def test_gpus_needed_is_the_product_of_the_parallel_sizes():
-    assert engine.gpus_needed({}) == 1
-    assert engine.gpus_needed({"tensor-parallel-size": 2, "pipeline-parallel-size": 3, "data-parallel-size": 2}) == 12
+    assert serve_flags.gpus_needed({}) == 1
+    assert (
+        serve_flags.gpus_needed({"tensor-parallel-size": 2, "pipeline-parallel-size": 3, "data-parallel-size": 2}) == 12
+    )
 
 
 @pytest.mark.parametrize(("bound", "reached"), [("0.0.0.0", "127.0.0.1"), ("::", "::1"), ("node-a", "node-a")])
 def test_endpoint_is_an_address_that_a_client_can_use(bound, reached):
     flags = {"host": bound, "port": 9, "served-model-name": ["first", "second"]}
-    assert engine.endpoint(flags) == {"host": reached, "port": 9, "model": "first"}
+    assert serve_flags.endpoint(flags) == {"host": reached, "port": 9, "model": "first"}
 
 
 @pytest.fixture
@@ -58,8 +61,8 @@ def run_serve_script(sandbox, program):
             __model_server_script="serve.sh",
             __model_server_run={
                 "endpoint": {"has_key": False},
-                "command": engine.command(flags),
-                "environment": engine.driver_environment(patches),
+                "command": running.command(flags),
+                "environment": patching.driver_environment(patches),
             },
         )
         variables = {"PATH": str(sandbox / "bin"), "HOME": str(sandbox)}

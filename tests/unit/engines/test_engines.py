@@ -7,12 +7,16 @@ from stand_ins import refused, take
 from unit.launch.test_fleet import LOAN, fleet, node, where
 from unit.tasks.test_trial_command import no_node_is_touched  # noqa: F401
 
-from sublet import checkpoint, environment, preflight, proofs, serving, trial
-from sublet.fleet import Fleet, Node
+from sublet import trial
+from sublet.checkpoint import contents
+from sublet.launch import environment, preflight, proofs, serving
+from sublet.launch.fleet import Fleet, Node
 from sublet.plan.planner import Planner
 from sublet.runtime import lock
 from sublet.sweep.record import Record
-from sublet_node import diagnosis, files, layout, ledger
+from sublet_node import files, layout
+from sublet_node.ledger import ledger
+from sublet_node.serving import diagnosis
 
 FALLBACK = "qwen3.5-397b-kt"
 EXAMPLE = ("--inventory", "inventory/example", "--trial")
@@ -43,7 +47,7 @@ def served(loaded):
 def test_stores_and_servers_from_before_engines_are_still_recognised(load, name, keys):
     for loaded in (load(name), load(name, engine="vllm")):
         settings = served(loaded)["endpoint"]["settings"]
-        assert (files.fingerprint(loaded.runtime.wanted()), checkpoint.key(loaded.model), settings) == keys
+        assert (files.fingerprint(loaded.runtime.wanted()), contents.key(loaded.model), settings) == keys
 
 
 @pytest.mark.parametrize(
@@ -59,7 +63,7 @@ def test_samples_are_locked_and_use_the_reference_trials_weights(name, held, abs
     assert held.items() <= found.items() and not absent & set(found)
     assert "/" not in loaded.runtime.lock.read_text()
     assert (loaded.patches, served(loaded)["environment"]) == ([], {})
-    assert checkpoint.key(loaded.model) == checkpoint.key(trial.load(trial.find("qwen3.5-397b")).model)
+    assert contents.key(loaded.model) == contents.key(trial.load(trial.find("qwen3.5-397b")).model)
 
 
 @pytest.mark.parametrize(

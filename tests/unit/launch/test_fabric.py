@@ -3,8 +3,9 @@
 import pytest
 from stand_ins import ids
 
-from sublet import preflight, proofs, trial
-from sublet.fleet import Fleet, Node
+from sublet import trial
+from sublet.launch import preflight, proofs
+from sublet.launch.fleet import Fleet, Node
 
 LINK = {"link_mbit": 200_000, "iperf3_mbit": 118_000, "object_mbit": 9000, "object_bytes": 1000, "fabric_bytes": 1040}
 

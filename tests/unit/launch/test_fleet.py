@@ -1,8 +1,9 @@
 import pytest
 from cli import ROOT
 
-from sublet import environment, trial
-from sublet.fleet import Fleet, Node
+from sublet import trial
+from sublet.launch import environment
+from sublet.launch.fleet import Fleet, Node
 
 LOAN = {"id": "1", "trial": "demo", "operator": "ada@desk", "deadline": None}
 

@@ -7,7 +7,7 @@ import pytest
 from as_released import assert_keeps
 from cli import ROOT
 
-from sublet import context
+from sublet.launch import context
 from sublet_node import layout, system
 
 SAMPLES = ("lab", "qwen3.5-397b", "qwen3.5-397b-current", "qwen3.5-397b-kt")

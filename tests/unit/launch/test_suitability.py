@@ -10,9 +10,10 @@ from types import SimpleNamespace
 import pytest
 from cli import ROOT
 
-from sublet import preflight, trial
+from sublet import trial
+from sublet.launch import preflight
 from sublet.runtime import lock, resolve, suitability
-from sublet_node import preflight as of_node
+from sublet_node.machine import preflight as of_node
 
 
 def shipped(name):

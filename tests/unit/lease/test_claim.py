@@ -6,8 +6,10 @@ import pytest
 from faults import Disk
 from stand_ins import refused
 
-from sublet_node import claim, layout, ledger, system
+from sublet_node import layout, system
 from sublet_node.findings import Refusal
+from sublet_node.lease import claim
+from sublet_node.ledger import ledger
 
 
 def make(id, **more):

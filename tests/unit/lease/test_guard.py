@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from stand_ins import arm, command_entry, events, ids, reboot, record, refused
 
-from sublet_node import guard, layout, ledger, tick, timer, undo
+from sublet_node import layout
+from sublet_node.lease import guard, tick, timer
+from sublet_node.ledger import ledger, undo
 
 pytestmark = pytest.mark.usefixtures("systemd", "clock")
 NOW = 100_000

@@ -10,8 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from stand_ins import LOAN, command_entry, events, ledger_path, move_deadline, record, refused, take, timer_files
 
-from sublet_node import layout, lease, ledger, system, tick, undo
+from sublet_node import layout, system
 from sublet_node.findings import Refusal
+from sublet_node.lease import lease, tick
+from sublet_node.ledger import ledger, undo
 
 pytestmark = pytest.mark.usefixtures("systemd", "clock")
 

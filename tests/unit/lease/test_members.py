@@ -3,7 +3,9 @@
 import pytest
 from stand_ins import LOAN, move_deadline, record, take
 
-from sublet_node import lease, members, system, undo
+from sublet_node import system
+from sublet_node.lease import lease, members
+from sublet_node.ledger import undo
 
 pytestmark = pytest.mark.usefixtures("systemd", "clock")
 FLEET = {"members": {"a": "machine a", "b": "machine b"}, "member": "a", "inventory": "/site"}

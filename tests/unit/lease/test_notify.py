@@ -3,7 +3,9 @@ import socket
 import pytest
 from stand_ins import LOAN, events, pause, take
 
-from sublet_node import ledger, notify, system, tick, undo
+from sublet_node import system
+from sublet_node.lease import notify, tick
+from sublet_node.ledger import ledger, undo
 
 OWNER = undo.Cause("the node's owner", "taken-back")
 

@@ -3,7 +3,9 @@
 import pytest
 from stand_ins import LOAN, events, ids, move_deadline, pause, reboot, record, refused, take, timer_files
 
-from sublet_node import checks, layout, lease, ledger, tick, undo
+from sublet_node import layout
+from sublet_node.lease import lease, tick
+from sublet_node.ledger import checks, ledger, undo
 
 GRACE = 120
 pytestmark = pytest.mark.usefixtures("systemd", "clock")

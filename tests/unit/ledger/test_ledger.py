@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from stand_ins import command_entry, ledger_path, open_loan, path_entry, record, refused, take
 
-from sublet_node import layout, ledger, undo
+from sublet_node import layout
+from sublet_node.ledger import ledger, undo
 
 
 def test_ledger_and_backups_are_for_their_owner_alone(loan, tmp_path):

@@ -9,8 +9,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from stand_ins import LOAN, events, ids, ledger_path, path_entry, pause, record, refused, take, timer_files
 
-from sublet_node import layout, ledger, residents, tick, undo
+from sublet_node import layout
 from sublet_node.findings import Refusal
+from sublet_node.lease import tick
+from sublet_node.ledger import ledger, undo
+from sublet_node.residents import residents
 
 PLACES = st.integers(0, 999)  # in thousandths, since the paths in a ledger differ from run to run
 DAMAGE = st.one_of(

@@ -11,7 +11,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from stand_ins import command_entry, path_entry, pause, reboot, record, refused, take, timer_files
 
-from sublet_node import files, layout, ledger, ledger_file, quiet, tick, undo
+from sublet_node import files, layout
+from sublet_node.lease import tick
+from sublet_node.ledger import ledger, ledger_file, undo
+from sublet_node.residents import quiet
 
 RESIDENTS = [{"name": "stt"}, {"name": "ui", "needs": ["stt"]}, {"name": "idle"}]
 AS_FOUND = {"stt.service": "active", "ui.service": "active", "idle.service": "inactive"}

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from stand_ins import arm, move_deadline, path_entry, record, refused, take
 
-from sublet_node import layout, lease, ledger, system, tick, undo
+from sublet_node import layout, system
+from sublet_node.lease import lease, tick
+from sublet_node.ledger import ledger, undo
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT_1_LOAN = "20260429-090000-demo-1a2b"

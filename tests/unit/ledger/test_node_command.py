@@ -9,8 +9,9 @@ import pytest
 from cli import ROOT
 from stand_ins import command_entry, events, open_loan, path_entry, record
 
-from sublet import node_command
-from sublet_node import cli, ledger
+from sublet.loan import node_command
+from sublet_node import cli
+from sublet_node.ledger import ledger
 
 NODE_CODE = sorted((ROOT / "plugins/module_utils/sublet_node").rglob("*.py"))
 

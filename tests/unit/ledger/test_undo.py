@@ -3,7 +3,9 @@ import errno
 import pytest
 from stand_ins import command_entry, ids, path_entry, pause, record, refused
 
-from sublet_node import checks, ledger, system, tick, undo
+from sublet_node import system
+from sublet_node.lease import tick
+from sublet_node.ledger import checks, ledger, undo
 
 
 @pytest.fixture

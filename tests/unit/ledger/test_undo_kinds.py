@@ -3,7 +3,8 @@
 import pytest
 from stand_ins import command_entry, ids, record
 
-from sublet_node import system, undo
+from sublet_node import system
+from sublet_node.ledger import undo
 
 MIB = 1 << 20
 

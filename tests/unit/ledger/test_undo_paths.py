@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stand_ins import ids, open_loan, path_entry, record
 
-from sublet_node import files, layout, ledger, undo
+from sublet_node import files, layout
+from sublet_node.ledger import ledger, undo
 
 LONG_AGO = 1_500_000_000_123_456_789
 

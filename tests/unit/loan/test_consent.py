@@ -9,8 +9,8 @@ from invoke import Context
 from stand_ins import refused
 
 from sublet import trial as trials
-from sublet.fleet import Fleet, Node
-from sublet.session import Session
+from sublet.launch.fleet import Fleet, Node
+from sublet.playing.session import Session
 from sublet.tasks.program import namespace
 
 RESIDENTS = [{"name": "stt", "ray": None}, {"name": "their-ray", "ray": True}]

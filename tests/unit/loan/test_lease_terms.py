@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 from stand_ins import refused
 
-from sublet import lease
+from sublet.loan import lease
 
 BERLIN = "CET-1CEST,M3.5.0,M10.5.0/3"
 HOUR = 3600

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from sublet import context, renewal, runner
-from sublet.fleet import Fleet, Node
+from sublet.launch import context
+from sublet.launch.fleet import Fleet, Node
+from sublet.loan import renewal
+from sublet.playing import runner
 from sublet_node.findings import Finding
 
 BRINGUP = {"id": "abc"}

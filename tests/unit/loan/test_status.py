@@ -3,9 +3,12 @@
 import pytest
 from stand_ins import move_deadline, record
 
-from sublet import runner, status
-from sublet_node import lease, ledger, system, tick
+from sublet.loan import status
+from sublet.playing import runner
+from sublet_node import system
 from sublet_node.findings import Finding
+from sublet_node.lease import lease, tick
+from sublet_node.ledger import ledger
 
 ENDPOINT = {"host": "127.0.0.1", "port": 8000, "model": "tiny"}
 

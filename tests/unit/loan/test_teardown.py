@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from sublet import runner, teardown
-from sublet_node.audit import CHANGED, KEPT, ON_LOAN
+from sublet.loan import teardown
+from sublet.playing import runner
+from sublet_node.audit.audit import CHANGED, KEPT, ON_LOAN
 from sublet_node.findings import RESIDUE, Finding
 
 CLOSED = {"id": "1", "ending": "given back by the operator", "outstanding": []}

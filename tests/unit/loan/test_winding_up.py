@@ -8,11 +8,11 @@ import pytest
 from cli import lab_trial
 from invoke import Context
 
-from sublet import checkpoint, runner, session
 from sublet import trial as trials
+from sublet.checkpoint import contents, work
+from sublet.playing import runner, session
 from sublet.tasks import checkpoint as checkpoint_tasks
 from sublet.tasks import trial as tasks
-from sublet.weights import work
 from sublet_node.findings import Refusal
 
 
@@ -29,7 +29,7 @@ class Site:
         self.is_open, self.purged, self.audit = True, False, {"loan": "1", "compared": True, "differences": []}
 
     def _copy(self, name, path):
-        keys, rest = [checkpoint.key(trials.load(path).model)], {"manifest": None, "in_use": None, "whole": True}
+        keys, rest = [contents.key(trials.load(path).model)], {"manifest": None, "in_use": None, "whole": True}
         return {"name": name, "path": f"/store/{name}", "place": "store", "keys": keys, **rest}
 
     def play(self, playbook, purge_store=False, weights="keep", **_):

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 from patch_sources import NEEDED, PATCH, install
 
-from sublet_node import access, patching, preflight, system, trust
+from sublet_node import system
+from sublet_node.machine import access, preflight, trust
+from sublet_node.serving import patching
 from sublet_node.weights import shelf
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
-from sublet_node import discovery, gpus, hardware, occupants, owners, system
-from sublet_node.owners import Owner
+from sublet_node import system
+from sublet_node.machine import discovery, gpus, hardware, owners
+from sublet_node.machine.owners import Owner
+from sublet_node.residents import occupants
 
 ID = "ab" * 32
 USERS = "0::/user.slice/user-0.slice/user@0.service"

@@ -3,9 +3,11 @@
 import pytest
 from stand_ins import ids
 
-from sublet import preflight, trial
-from sublet.fleet import Node
-from sublet_node import equipment, gpus, hardware, system
+from sublet import trial
+from sublet.launch import preflight
+from sublet.launch.fleet import Node
+from sublet_node import system
+from sublet_node.machine import equipment, gpus, hardware
 
 REFERENCE = trial.load(trial.find("qwen3.5-397b"))
 

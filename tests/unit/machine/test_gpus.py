@@ -2,7 +2,9 @@
 
 import pytest
 
-from sublet_node import checks, gpus, system
+from sublet_node import system
+from sublet_node.ledger import checks
+from sublet_node.machine import gpus
 
 LISTING = """\
 0, GPU-aaaa, 97887, 96120, NVIDIA RTX PRO 6000 Blackwell Workstation Edition

@@ -1,7 +1,7 @@
 import pytest
 from unit.machine.test_discovery import running  # noqa: F401
 
-from sublet_node import gpus, neighbours
+from sublet_node.machine import gpus, neighbours
 
 HOST = {"gpus": [0], "residents": [{"name": "stt"}]}
 

@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
-from sublet_node import probe, shm, system
+from sublet_node import system
+from sublet_node.machine import shm
+from sublet_node.serving import probe
 
 SCRIPT = """
 import json, os, sys, time

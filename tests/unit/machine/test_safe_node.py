@@ -10,7 +10,10 @@ import pytest
 from patch_sources import NEEDED, PATCH, install
 from stand_ins import record
 
-from sublet_node import patching, system, trust, undo
+from sublet_node import system
+from sublet_node.ledger import undo
+from sublet_node.machine import trust
+from sublet_node.serving import patching
 
 TAG = sys.implementation.cache_tag
 

@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stand_ins import ids
 
-from sublet_node import shm, system
+from sublet_node import system
+from sublet_node.machine import shm
 
 MIB, GIB = 1 << 20, 1 << 30
 SIZES = st.integers(0, 1 << 20).map(lambda pages: pages * 17 * 4096)

@@ -6,15 +6,14 @@ import headers
 import pytest
 from unit.checkpoint.test_hub import server  # noqa: F401
 
-from sublet import checkpoint
-from sublet.checkpoint import hub
-from sublet.fleet import Fleet, Node
+from sublet.checkpoint import contents, hub
+from sublet.launch.fleet import Fleet, Node
 from sublet.plan import declared, machines, model
 from sublet.plan import headers as reading
 from sublet.plan.settings import GIB, Settings
 from sublet.trial import Model
-from sublet_node import tensors
 from sublet_node.findings import Refusal
+from sublet_node.weights import tensors
 
 FIRST = "model.safetensors-00001-of-00002.safetensors"
 
@@ -69,7 +68,7 @@ def test_a_checkpoint_that_cannot_be_planned_from_says_why(changes, cause):
 def test_headers_are_read_where_the_weights_are(tmp_path):
     def where(record=None, **given):
         source = Model(**given)
-        staged = {"checkpoints": {checkpoint.key(source): record}} if record else {}
+        staged = {"checkpoints": {contents.key(source): record}} if record else {}
         return reading.folder_on_node(source, fleet(node("c"), node("a", [0]), node("b", [0], staged)))
 
     assert where(source="org/tiny") is None

@@ -5,7 +5,7 @@ import urllib.request
 
 import pytest
 
-from sublet import proxies, runner
+from sublet.playing import proxies, runner
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import pytest
 import yaml
 from stand_ins import ids
 
-from sublet import paths, runner
+from sublet import paths
+from sublet.playing import runner
 
 ACTION = """
 import time

@@ -8,7 +8,7 @@ import ansible_runner
 import pytest
 from stand_ins import ids, refused
 
-from sublet import runner
+from sublet.playing import runner
 from sublet_node.findings import Finding, refusal
 
 

@@ -16,7 +16,7 @@ import pytest
 from cli import BIN, ROOT, environment, ids, invoke_json, run
 from stand_ins import refused
 
-from sublet import runner, ssh
+from sublet.playing import runner, ssh
 
 
 class Door(paramiko.ServerInterface):

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from sublet import ssh
+from sublet.playing import ssh
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import paramiko
 import pytest
 from stand_ins import refused
 
-from sublet import ssh
+from sublet.playing import ssh
 
 KEYS = {"host": "ed25519", "ca": "ed25519", "ed": "ed25519", "ec": "ecdsa", "rsa": "rsa", "locked": "ed25519"}
 STRANGERS = [f"stranger{number}" for number in range(4)]

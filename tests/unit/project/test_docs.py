@@ -8,8 +8,10 @@ import pytest
 import yaml
 from cli import ROOT
 
-from sublet import engine, settings_page, trial
-from sublet.steps import STEPS
+from sublet import trial
+from sublet.engines import serve_flags
+from sublet.loan.steps import STEPS
+from sublet.trial import settings_page
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/**/*.md")])
 TASKS = runpy.run_path(str(ROOT / "tasks.py"))["namespace"]
@@ -34,7 +36,9 @@ def test_the_runbook_the_playbook_and_the_task_have_the_same_steps():
 
 def test_the_runbook_serves_by_hand_with_the_reference_trials_flags():
     by_hand = re.search(r'serve "\$MODEL"(.*?)```', (ROOT / "runbooks/bringup.md").read_text(), re.S)[1]
-    assert shlex.split(by_hand.replace("\\\n", "")) == engine.arguments(trial.load(trial.find("qwen3.5-397b")).flags())
+    assert shlex.split(by_hand.replace("\\\n", "")) == serve_flags.arguments(
+        trial.load(trial.find("qwen3.5-397b")).flags()
+    )
 
 
 def test_every_finding_has_a_page_and_every_page_a_finding():

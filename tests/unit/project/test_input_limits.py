@@ -7,8 +7,10 @@ import pytest
 from cli import lab_trial, run
 from stand_ins import refused
 
-from sublet import inventory_files, runner
-from sublet_node import hashing, logs, reading, structure, tensors
+from sublet.playing import inventory_files, runner
+from sublet_node import reading
+from sublet_node.serving import logs
+from sublet_node.weights import hashing, structure, tensors
 
 
 def huge(path, start=b""):
@@ -55,7 +57,8 @@ def test_a_huge_file_is_bad_input(tmp_path, name, words, limit):
 
 
 def test_a_huge_tuning_file_is_refused(tmp_path):
-    from sublet import serving, trial
+    from sublet import trial
+    from sublet.launch import serving
 
     tuning = huge(tmp_path / "E=1,N=1,device_name=X.json")
     with refused("bad-trial") as caught:

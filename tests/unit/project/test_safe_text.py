@@ -9,7 +9,10 @@ import mock_hub
 import pytest
 from cli import ROOT, run
 
-from sublet import console, environment, runner, status
+from sublet import console
+from sublet.launch import environment
+from sublet.loan import status
+from sublet.playing import runner
 from sublet_node import layout, system
 from sublet_node.findings import Finding
 

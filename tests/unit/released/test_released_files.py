@@ -9,15 +9,17 @@ import yaml
 from as_released import FIXTURES, as_read, assert_keeps, rooted, unpack
 from cli import ROOT, invoke, invoke_json, run
 
-from sublet import checkpoint, trial
-from sublet.fleet import Fleet, Node
+from sublet import trial
+from sublet.checkpoint import contents
+from sublet.launch.fleet import Fleet, Node
 from sublet.measure import runs
 from sublet.plan import machines
 from sublet.plan.planner import Planner
 from sublet.runtime import lock
 from sublet.sweep import file as sweep_file
 from sublet.sweep.record import Record
-from sublet_node import files, store
+from sublet_node import files
+from sublet_node.machine import store
 from sublet_node.weights import holdings, manifests
 from sublet_node.weights.memo import Memo
 from sublet_node.weights.meter import Meter
@@ -37,7 +39,7 @@ def test_a_trial_has_the_same_values_and_finds_the_same_records_in_a_store(name)
     found, released = trial.load(FIXTURES / f"trials/{name}.yml"), as_read(f"trials/{name}.yml")
     assert_keeps(found.model_dump(mode="json"), released["values"])
     assert files.fingerprint(found.runtime.wanted()) == released["runtime_key"]
-    assert checkpoint.key(found.model) == released["checkpoint_key"]
+    assert contents.key(found.model) == released["checkpoint_key"]
 
 
 def test_a_sweep_file_has_the_same_values():
@@ -70,7 +72,7 @@ def node(tmp_path):
 
 def test_the_store_and_the_archive_are_listed_whole_and_as_ours(node):
     record = written(node / f"store/checkpoints/{KEY}.json")
-    assert checkpoint.key(trial.Model(source=record["source"])) == KEY
+    assert contents.key(trial.Model(source=record["source"])) == KEY
     del record["path"]
     shared = {"name": WEIGHTS, "keys": [KEY], "whole": True, "size": 436, "manifest": record}
     expected = [{**shared, "place": place, "path": f"{node}/{root}/{WEIGHTS}"} for place, root in SHELVES.items()]

@@ -9,7 +9,9 @@ import pytest
 from as_released import FIXTURES, assert_keeps, fingerprint, rooted
 from stand_ins import take
 
-from sublet_node import layout, ledger, system, tick, undo
+from sublet_node import layout, system
+from sublet_node.lease import tick
+from sublet_node.ledger import ledger, undo
 
 UNITS = ["captions.service", "stt.service", "wakes.service", "wakes.socket", "nightly.timer", "ill.service"]
 UNITS += ["nobody/notebook.service"]

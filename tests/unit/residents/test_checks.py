@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from sublet_node import checks, client, system
+from sublet_node import client, system
+from sublet_node.ledger import checks
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sublet_node import containers, quiet, residents
+from sublet_node.residents import containers, quiet, residents
 
 RECORDED = json.loads((Path(__file__).parents[1] / "fixtures/containers/docker-inspect.json").read_text())
 ABSENT = "echo []; echo 'Error: No such container: absent' >&2; exit 1"

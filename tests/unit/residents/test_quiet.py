@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 from stand_ins import events, ids, ledger_path, pause, refused
 
-from sublet_node import containers, kinds, layout, ledger, quiet, system, tick, undo
+from sublet_node import layout, system
+from sublet_node.lease import tick
+from sublet_node.ledger import kinds, ledger, undo
+from sublet_node.residents import containers, quiet
 
 STT = {"name": "stt"}
 USER, OTHER_USER = "nobody", "daemon"

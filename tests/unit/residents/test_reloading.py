@@ -5,7 +5,8 @@ import json
 import pytest
 from stand_ins import ids, pause, take
 
-from sublet_node import containers, quiet, reloading, undo
+from sublet_node.ledger import undo
+from sublet_node.residents import containers, quiet, reloading
 
 BY_HOOK = {"DeviceRequests": [{"Driver": "", "Count": -1, "Capabilities": [["gpu"]]}]}
 STT = {"name": "stt"}

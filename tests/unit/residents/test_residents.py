@@ -1,7 +1,7 @@
 import pytest
 from stand_ins import refused
 
-from sublet_node import residents
+from sublet_node.residents import residents
 
 SCRIPT = {"stop": "x", "start": "y", "running": "z"}
 

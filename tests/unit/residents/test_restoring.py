@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 from stand_ins import events, ids, open_loan, path_entry, pause, record, refused
 
-from sublet_node import checks, files, layout, ledger, quiet, residents, restoring, succession, system, tick, undo
+from sublet_node import files, layout, system
+from sublet_node.lease import tick
+from sublet_node.ledger import checks, ledger, undo
+from sublet_node.residents import quiet, residents, restoring, succession
 
 STT = {"name": "stt"}
 

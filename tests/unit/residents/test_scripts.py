@@ -11,7 +11,11 @@ from pathlib import Path
 import pytest
 from stand_ins import ids, pause, reboot, refused
 
-from sublet_node import kinds, ledger, liveness, processes, quiet, residents, scripts, system, tick, undo
+from sublet_node import system
+from sublet_node.lease import tick
+from sublet_node.ledger import kinds, ledger, undo
+from sublet_node.machine import processes
+from sublet_node.residents import liveness, quiet, residents, scripts
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -8,7 +8,8 @@ from stand_ins import refused
 from sublet import paths
 from sublet.runtime import fetch, resolve
 from sublet.runtime.lock import Lock, Package
-from sublet_node import files, hashing
+from sublet_node import files
+from sublet_node.weights import hashing
 
 
 def installer():

@@ -1,6 +1,7 @@
 import pytest
 
-from sublet_node import layout, logs
+from sublet_node import layout
+from sublet_node.serving import logs
 
 NCCL = "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)"
 

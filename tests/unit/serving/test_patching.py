@@ -7,7 +7,10 @@ import pytest
 from patch_sources import APPLIED, CALLER, NEEDED, NOT_NEEDED, PATCH, REWORDED, install
 from stand_ins import ids, record, refused
 
-from sublet_node import audit, patching, system, undo
+from sublet_node import system
+from sublet_node.audit import audit
+from sublet_node.ledger import undo
+from sublet_node.serving import patching
 
 
 @pytest.fixture
@@ -63,7 +66,7 @@ def test_missing_module_is_fine_only_beside_its_successor(plan, tmp_path):
 
 def test_hook_is_used_where_the_user_cannot_write(plan, tmp_path, monkeypatch):
     install(tmp_path, NEEDED)
-    monkeypatch.setattr("sublet_node.access.allows", lambda *_: False)
+    monkeypatch.setattr("sublet_node.machine.access.allows", lambda *_: False)
     assert (plan()["method"], plan()["entries"]) == ("hook", [])
 
 

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from stand_ins import refused
 
-from sublet import engine_log
-from sublet_node import layout, server, system
+from sublet.engines.vllm import log_lines
+from sublet_node import layout, system
+from sublet_node.serving import server
 
 ASSERTION = "ERROR AssertionError: Cannot re-initialize the input batch"
 GENERIC = "RuntimeError: Engine core initialization failed."
@@ -24,8 +25,8 @@ def served(web, systemd, tmp_path, monkeypatch):
         "model": "tiny",
         "has_key": False,
         "known_answer": {"prompt": "The capital of France is", "expect": "Paris"},
-        "fatal_lines": engine_log.FATAL_LINES,
-        "known_causes": engine_log.KNOWN_CAUSES,
+        "fatal_lines": log_lines.FATAL_LINES,
+        "known_causes": log_lines.KNOWN_CAUSES,
         "log": str(tmp_path / "log"),
     }
     Path(layout.RUN).mkdir(parents=True)

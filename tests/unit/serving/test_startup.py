@@ -13,7 +13,8 @@ import yaml
 from cli import ROOT
 from transfers import free_port
 
-from sublet_node import layout, startup, system
+from sublet_node import layout, system
+from sublet_node.serving import startup
 
 UNIT, LONG = layout.RAY_UNIT, 600
 

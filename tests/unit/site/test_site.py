@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sublet.site import network, proposal, starter, writing
-from sublet_node import residents
 from sublet_node.findings import Refusal
+from sublet_node.residents import residents
 
 
 def link(interface, address, mbit=1000, mtu=1500, default_route=False):

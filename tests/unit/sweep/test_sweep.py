@@ -12,12 +12,13 @@ from cli import invoke_json
 from stand_ins import refused
 from unit.plan.test_plan_command import EXAMPLE, trial
 
-from sublet import paths, runner
+from sublet import paths
 from sublet import trial as trials
-from sublet.fleet import Fleet, Node
+from sublet.launch.fleet import Fleet, Node
 from sublet.measure import bench, runs
 from sublet.plan import machines
 from sublet.plan.planner import Planner
+from sublet.playing import runner
 from sublet.sweep import file, ranking, sweeping
 from sublet.sweep.record import Record
 from sublet_node.findings import Finding

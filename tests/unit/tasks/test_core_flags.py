@@ -8,7 +8,7 @@ import pytest
 from cli import ROOT, run
 from stand_ins import refused
 
-from sublet import session
+from sublet.playing import session
 from sublet.tasks import core_flags, program
 from sublet.tasks.base import command
 from sublet_node import streams

@@ -11,9 +11,11 @@ from cli import run
 from stand_ins import open_loan, refused
 from transfers import Nodes, read, write
 
-from sublet.weights import work
-from sublet_node import claim, files, hashing, layout, mounts, store, system
-from sublet_node.weights import archive, holdings, shelf
+from sublet.checkpoint import work
+from sublet_node import files, layout, system
+from sublet_node.lease import claim
+from sublet_node.machine import mounts, store
+from sublet_node.weights import archive, hashing, holdings, shelf
 
 CONTENTS = {"config.json": b"{}", "shards/model.safetensors": b"weights" * 1000}
 NAME = "tiny-0123456789ab"

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from stand_ins import refused
 
-from sublet_node import files, hashing, receive, system
+from sublet_node import files, system
+from sublet_node.machine import receive
+from sublet_node.weights import hashing
 from sublet_node.weights.shelf import part_of
 
 CONTENT = {"config.json": b"{}", "shards/one.safetensors": b"weights", "empty": b""}

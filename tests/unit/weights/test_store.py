@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sublet_node import files, store
+from sublet_node import files
+from sublet_node.machine import store
 
 ENVIRONMENT = "environments/py3.12.3-0123456789ab"
 WEIGHTS = "checkpoints/tiny-0123456789ab"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shards import SHARDS, packed, shard, sharded
 
-from sublet_node import structure
+from sublet_node.weights import structure
 
 FIRST, SECOND = SHARDS
 INDEX = "model.safetensors.index.json"

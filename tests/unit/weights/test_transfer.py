@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from stand_ins import refused
 from transfers import TOKEN, Nodes, free_port, manifest_of, read, write
 
-from sublet_node import hashing, layout, store, system
-from sublet_node.weights import fetching, meter, part, sources, supply, upload
+from sublet_node import layout, system
+from sublet_node.machine import store
+from sublet_node.weights import fetching, hashing, meter, part, sources, supply, upload
 from sublet_node.weights.meter import Meter
 from sublet_node.weights.shelf import Shelf, part_of
 

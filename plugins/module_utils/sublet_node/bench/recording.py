@@ -12,8 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .. import client, gpus, layout, logs, server, system
+from .. import client, layout, system
 from ..findings import Refusal, refusal
+from ..machine import gpus
+from ..serving import logs, server
 from . import passes, prompts, stream, witness
 
 FORMAT = 1

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .. import client, logs
+from .. import client
+from ..serving import logs
 from .stream import Target
 
 _INFERENCE_LINE = re.compile(r'"POST /(?!tokenize|detokenize)')

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from .. import mounts
 from ..findings import refusal
+from ..machine import mounts
 from .manifests import Manifest
 
 

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from .. import hashing, system
+from .. import system
 from ..findings import Finding, Refusal, refusal
-from . import sources
+from . import hashing, sources
 from .manifests import File
 from .memo import STREAMS
 from .meter import Meter

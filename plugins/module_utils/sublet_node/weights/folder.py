@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .. import hashing, reading, structure
+from .. import reading
 from ..findings import refusal
-from ..structure import Damage
+from . import hashing, structure
 from .memo import Memo
 from .meter import Meter
+from .structure import Damage
 
 MOST_LISTING_BYTES = 32 << 20
 _HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")

@@ -8,8 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import claim, files, layout, ledger, mounts, store
+from .. import files, layout
 from ..findings import Refusal, refusal
+from ..lease import claim
+from ..ledger import ledger
+from ..machine import mounts, store
 from . import job, manifests
 
 Copy = dict[str, Any]

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from .. import files, hashing
+from .. import files
+from . import hashing
 from .meter import Meter
 
 # More than the cores of a small machine, so that hashing goes on while others wait for the disk.

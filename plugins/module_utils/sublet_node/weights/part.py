@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .. import hashing
+from . import hashing
 
 # Direct I/O needs aligned memory, offsets and lengths.
 BLOCK, SECTOR = 4 << 20, 4096

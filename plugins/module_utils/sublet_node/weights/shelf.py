@@ -15,9 +15,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from .. import files, hashing, store, system
+from .. import files, system
 from ..findings import refusal
-from . import manifests
+from ..machine import store
+from . import hashing, manifests
 from .manifests import File, Manifest
 from .memo import Memo
 from .meter import Meter

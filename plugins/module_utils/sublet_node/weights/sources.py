@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from .. import hashing
+from . import hashing
 
 TIMEOUT = 60
 PROBE_SECONDS = 8

@@ -13,7 +13,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from .. import hashing
+from . import hashing
 from .meter import Meter
 
 # Peers say when they are done. This is for one that died.

@@ -1,0 +1,1 @@
+"""How long the node is lent, and the timer that gives it back."""

@@ -1,0 +1,1 @@
+"""The node's record of each change that a loan makes, and the one undo."""

@@ -1,0 +1,1 @@
+"""What the node is and has: its GPUs, memory, processes and store."""

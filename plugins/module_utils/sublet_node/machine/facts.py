@@ -1,0 +1,43 @@
+"""What every step needs to know about a node. Reads only."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from .. import files, layout, system
+from ..findings import Refusal, refusal
+from ..lease import claim, guard, lease, members
+from ..ledger import ledger
+from . import store as stores
+
+
+def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
+    if os.geteuid():
+        raise refusal("unsupported-node", "Ansible is not root here", "Give the SSH user sudo on this node.")
+    book, closed, account = ledger.read(), None, system.account(user)
+    with suppress(Refusal):  # A past loan never stands in the way of this one.
+        closed = ledger.last_closed()
+    return {
+        "machine": os.uname().machine,
+        "python": sys.executable,
+        "cpus": os.cpu_count(),
+        "login": os.environ.get("SUDO_USER", "root"),
+        "address": system.addresses().get(interface or ""),
+        "device_groups": system.device_groups(),
+        "loan_gid": system.group_id(layout.GROUP),
+        "user": account
+        and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
+        "loan": book and lease.summary(book),
+        "guard": guard.look(book).to_json(),
+        "identity": members.identity(),
+        "claim": claim.current(),
+        "last_loan": closed and closed.summary(),
+        "ray": system.unit(layout.RAY_UNIT)["ActiveState"],
+        "server": system.unit(layout.SERVER_UNIT)["ActiveState"],
+        "endpoint": files.read_json(layout.ENDPOINT),
+        "runtimes": stores.records(f"{store}/runtimes"),
+        "checkpoints": stores.records(f"{store}/checkpoints"),
+    }

@@ -1,0 +1,154 @@
+"""Read-only checks of one node. Every check runs, so that all findings come at once."""
+
+from __future__ import annotations
+
+import glob
+import os
+import platform
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .. import layout, system
+from ..findings import Finding
+from ..residents import quiet
+from . import access, discovery, equipment, gpus, hardware, neighbours, shm, trust
+from .owners import Owner
+
+Settings = dict[str, Any]
+Ports = dict[str, list[list[int]]]  # for each use, ranges as [first, last]
+
+# The runtime is resolved for this C library: Ubuntu 22.04's. Many locks need less, and none less than conda-forge does.
+OLDEST_GLIBC = (2, 35)
+LEAST_GLIBC = (2, 28)
+# For Type=exec and StandardOutput=append:
+LEAST_SYSTEMD = 240
+FIRST_LOGIN_UID = 1000
+
+
+def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
+    """`obstacles` stop the trial and `doubts` do not. The rest is for the controller's checks."""
+    if not (takes_part := wanted.get("takes_part", True)):
+        host = {**host, "gpus": [], "environment": None}
+    began, plan = time.time(), quiet.plan(host["residents"])
+    obstacles = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(wanted["ports"]), *plan.findings]
+    if takes_part:
+        obstacles += _memory(host, wanted["object_store"], wanted.get("uses_ray", True))
+    doubts = [*_versions(host, wanted["versions"]), *neighbours.other_rays(host["residents"])]
+    doubts += equipment.narrow_links(host)
+    obstacles += trust.obstacles(host)
+    (obstacles if wanted["borrowing"] else doubts).extend(quiet.harm_of_reloading(host["residents"], plan))
+    doubts += trust.doubts(host)
+    for each in plan.health:
+        if each["state"] == "unhealthy":
+            fix = "Tell its owner. It is started again after the loan, and its state is not held against the trial."
+            doubts.append(Finding("resident-unhealthy", f"{each['name']} is unhealthy already: {each['problem']}", fix))
+    if host["gpus"] and not any(each.id == "gpu-missing" for each in obstacles):
+        obstacles += equipment.findings(host, wanted)
+        stopped = [Owner("unit", each["name"], each.get("user")) for each in plan.entries if each["kind"] == "unit"]
+        for finding, is_sure in neighbours.on_gpus(host, wanted["gpu_share"], stopped):
+            (obstacles if is_sure and wanted["borrowing"] else doubts).append(finding)
+    return {
+        "obstacles": [each.to_json() for each in obstacles],
+        "doubts": [each.to_json() for each in doubts],
+        "hardware": hardware.measure(host["fabric_interface"], host["residents"]) if host["gpus"] else {},
+        "glibc": platform.libc_ver()[1],
+        "networks": list(discovery.networks()),
+        "free": system.space(host["store"])[1],
+        "has_weights": bool(glob.glob(f"{host['store']}/checkpoints/*.json")),
+        "began": began,
+        "ended": time.time(),
+    }
+
+
+def _versions(host: Settings, wanted: dict[str, str]) -> Iterator[Finding]:
+    """By the names of its files. The runtime step runs it."""
+    if host["environment"] and wanted:
+        found = discovery.releases(host["environment"])
+        if odd := [name for name in wanted if found.get(name, "unknown") not in ("unknown", wanted[name])]:
+            listed = ", ".join(f"{name} {found[name]} and not {wanted[name]}" for name in odd)
+            fix = "Nothing: the runtime step builds a matching one in the store. Or change runtime in the trial."
+            yield Finding("version-mismatch", f"{host['environment']} has {listed}", fix)
+
+
+def _memory(host: Settings, object_store: int, uses_ray: bool = True) -> Iterator[Finding]:
+    """Ray starts beside the residents, and its monitor counts their memory too."""
+    is_live = shm.is_in_use()
+    yield from (short := shm.ram_findings(object_store, is_live))
+    size, free = system.space(shm.PATH)
+    if shm.wanted_size(object_store, size, free, is_live) != size and not shm.can_grow():
+        message = f"{shm.PATH} has {system.amount(free)} free, and is not a tmpfs that could be grown"
+        yield Finding("shm-unusable", message, "Have a tmpfs mounted there.")
+    with suppress(ValueError):
+        used, limit = 1 - system.available_ram() / system.total_ram(), shm.ray_threshold(host["env"])
+        if uses_ray and used > limit and not short:
+            message = f"{used:.0%} of the host's RAM is in use, and Ray kills its workers above {limit:.0%}"
+            yield Finding("ram-short", message, "Have memory freed, or raise RAY_memory_usage_threshold in sublet_env.")
+
+
+def _system() -> Iterator[Finding]:
+    fix = "Use a node with a current systemd and glibc, such as Ubuntu 22.04, Debian 12 or RHEL 9."
+    if not os.path.isdir("/run/systemd/system"):
+        yield Finding("unsupported-node", "systemd does not manage this node", fix)
+    release = re.match(r"systemd (\d+)", system.run(["systemd-run", "--version"]).stdout)
+    if release and int(release[1]) < LEAST_SYSTEMD:
+        yield Finding("unsupported-node", f"Its systemd is {release[1]}, and our units need {LEAST_SYSTEMD}", fix)
+    library, version = platform.libc_ver()
+    if library != "glibc" or tuple(map(int, version.split(".")[:2])) < LEAST_GLIBC:
+        yield Finding("unsupported-node", f"The C library is {library or 'unknown'} {version}".strip(), fix)
+
+
+def _gpus(host: Settings) -> Iterator[Finding]:
+    if not host["gpus"]:
+        return
+    fix = "Check nvidia-smi on the node, or correct sublet_gpus."
+    try:
+        listed = sorted(gpus.listing())
+    except OSError as error:
+        yield Finding("gpu-missing", str(error), fix)
+        return
+    if not set(host["gpus"]) <= set(listed):
+        yield Finding("gpu-missing", f"The inventory lends GPUs {host['gpus']}; the driver lists {listed}", fix)
+
+
+def _fabric(host: Settings) -> Iterator[Finding]:
+    usable = {name: address for name, address in system.addresses().items() if name != "lo"}
+    if host["fabric_interface"] not in usable:
+        choices = ", ".join(f"{name} ({address})" for name, address in usable.items())
+        message = f"{host['fabric_interface']} is not an interface that is up with an IPv4 address"
+        yield Finding("fabric-interface", message, f"Set sublet_fabric_interface to one of: {choices}.")
+
+
+def _user(host: Settings) -> Iterator[Finding]:
+    account = system.account(host["user"])
+    if account and not 0 < account.pw_uid < FIRST_LOGIN_UID:
+        why = "is root" if account.pw_uid == 0 else "is a login user, whose /dev/shm files go when it logs out"
+        fix = "Set sublet_user to a system user, or to a new name that sublet creates for the loan."
+        yield Finding("serving-user", f"{host['user']} {why}", fix)
+    folder = host["store"]
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    if not access.allows(host["user"], os.X_OK, folder):
+        fix = "Set sublet_store to a folder whose parents every user may enter."
+        yield Finding("serving-user", f"{host['user']} cannot enter {folder}", fix)
+    if os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
+        message = f"{folder} is mounted noexec, so neither an environment nor a compiled kernel could run there"
+        yield Finding("serving-user", message, "Set sublet_store to another filesystem.")
+
+
+def _ports(ports: Ports) -> Iterator[Finding]:
+    listening = system.listening_ports()
+    lodgers = {layout.TRANSFER_UNIT: layout.TRANSFER_PORT_OFFSET, layout.BEACON_UNIT: layout.BEACON_PORT_OFFSET}
+    for unit, offset in lodgers.items():
+        if (port := ports["ray"][0][0] + offset) in listening and system.is_running(unit):
+            listening.discard(port)
+    ours = {
+        "ray": (layout.RAY_UNIT, "Move our Ray with sublet_ray_port, on every node."),
+        "server": (layout.SERVER_UNIT, "Set another port under serve in the trial."),
+    }
+    for use, (unit, fix) in ours.items():
+        taken = sorted(port for first, last in ports[use] for port in listening if first <= port <= last)
+        if taken and not system.is_running(unit):
+            yield Finding("port-in-use", f"Something listens on port {', '.join(map(str, taken))}", fix)

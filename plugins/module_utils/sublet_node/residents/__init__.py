@@ -1,0 +1,1 @@
+"""The owner's services: finding, stopping and restoring them."""

@@ -1,0 +1,71 @@
+"""Decides from a module's source whether it needs a patch, and edits the file."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .. import files
+from ..findings import refusal
+from ..ledger import kinds
+from ..machine import access
+
+Patch = dict[str, Any]
+
+
+def classify(source: str, patch: Patch) -> str:
+    before, after, obstacles = (source.count(patch[part]) for part in ("before", "after", "obstacle"))
+    if patch["landmark"] not in source:
+        return "unrecognised"
+    states = {(1, 0, 1): "needed", (0, 1, 1): "applied", (0, 0, 0): "not needed"}
+    return states.get((before, after, obstacles), "unrecognised")
+
+
+def patched(source: bytes, patch: Patch) -> bytes:
+    return source.replace(patch["before"].encode(), patch["after"].encode())
+
+
+def _file_of(module: str, package_folder: str) -> str:
+    return os.path.join(package_folder, *module.split(".")[1:]) + ".py"
+
+
+def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[str, Any]:
+    """The source's state; if it needs the patch, the method, and for the file method what to record first."""
+    named = _file_of(patch["module"], package_folder)
+    path = os.path.realpath(named)
+    result = {"name": patch["name"], "file": path, "method": "none", "entries": []}
+    if not os.path.exists(path):
+        replaced = os.path.exists(_file_of(patch["successor"], package_folder))
+        source, state = b"", "not needed" if replaced else "unrecognised"
+    else:
+        source, _ = files.read(path)
+        state = classify(source.decode(errors="replace"), patch)
+    if state == "unrecognised":
+        fix = "Use a vLLM release that sublet knows, or take the patch out of the trial."
+        raise refusal("patch-unrecognised", f"{path} is not source that {patch['name']} knows", fix)
+    if state != "needed":
+        return {**result, "state": state}
+
+    folder, name = os.path.split(path)
+    writable = access.allows(user, os.W_OK, path, folder)
+    stem = f"{folder}/__pycache__/{name.removesuffix('.py')}.{cache_tag}"
+    bytecode = [f"{stem}{level}.pyc" for level in ("", ".opt-1", ".opt-2")]
+    # A link may lead to a copy that other environments share, or send root after another's bytecode.
+    strays = os.path.islink(named) or "/" in cache_tag or os.path.islink(f"{folder}/__pycache__")
+    if not writable or strays:
+        return {**result, "state": state, "method": "hook"}
+    entry = {"kind": "path", "phase": "files", "as_named": True}
+    entries: list[kinds.Entry] = [{**entry, "name": each, "follows": path} for each in bytecode]
+    entries.append({**entry, "name": path, "sha256": files.sha256(patched(source, patch)), "mark": patch["after"]})
+    return {**result, "state": state, "method": "file", "entries": entries}
+
+
+def apply(patch: Patch, entries: list[kinds.Entry]) -> None:
+    *bytecode, file = entries
+    source, attributes = files.read(file["name"])
+    if files.sha256(patched(source, patch)) != file["sha256"]:
+        raise refusal("patch-unrecognised", f"{file['name']} has just changed", "Run invoke trial.patch again.")
+    for entry in bytecode:
+        files.remove(entry["name"])
+    del attributes["mtime_ns"]
+    files.replace(file["name"], patched(source, patch), **attributes)

@@ -1,0 +1,108 @@
+"""Watches the trial's model server from the head node."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from .. import client, files, layout, system
+from ..findings import Refusal, refusal
+from . import diagnosis, logs
+
+# The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
+ANSWER_SECONDS = 330
+
+
+def endpoint() -> dict[str, Any]:
+    found: dict[str, Any] | None = files.read_json(layout.ENDPOINT)
+    if not found:
+        raise refusal("step-missing", "No server has been started", "Run invoke trial.bringup.")
+    return found
+
+
+def _url(served: dict[str, Any]) -> str:
+    host = f"[{served['host']}]" if ":" in served["host"] else served["host"]
+    return f"http://{host}:{served['port']}"
+
+
+def ask(served: dict[str, Any], prompt: str, max_tokens: int, chat: bool, timeout: float) -> str:
+    key_file = layout.API_KEY if served["has_key"] else None
+    return client.complete(_url(served), prompt, max_tokens, served["model"], key_file, chat, timeout)
+
+
+def known_answer(served: dict[str, Any], timeout: float = ANSWER_SECONDS) -> str:
+    question = served["known_answer"]
+    for tokens in (2, 16):  # An offloaded model may take a second for each.
+        answer = ask(served, question["prompt"], tokens, False, timeout)
+        if question["expect"].casefold() in answer.casefold():
+            return answer
+    message = f"Asked {question['prompt']!r}, the server said {answer!r} and not {question['expect']!r}"
+    raise refusal("wrong-answer", message, "Do not trust this configuration; read invoke trial.logs.")
+
+
+def _is_listening(served: dict[str, Any]) -> bool:
+    try:
+        client.answers(f"{_url(served)}/health", timeout=5)
+    except OSError:
+        return False
+    return True
+
+
+def _raise_if_dead(served: dict[str, Any]) -> list[str]:
+    running, lines = system.is_running(layout.SERVER_UNIT), logs.since_start(served["log"])
+    if not running or any(fatal in line for line in lines for fatal in served["fatal_lines"]):
+        if running:
+            time.sleep(1)  # The cause follows the line that announces the failure.
+        raise Refusal(diagnosis.of_death(logs.since_start(served["log"]), served))
+    return lines
+
+
+def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
+    """Sends no completion. If the server is still loading after `seconds`, gives the last line of its log."""
+    deadline = time.monotonic() + seconds
+    while not _is_listening(served):
+        lines = _raise_if_dead(served)
+        if system.seconds_active(layout.SERVER_UNIT) > limit:
+            message = f"The server did not listen within {limit:.0f} s: {logs.cause(lines[-1:])}"
+            raise refusal(
+                "server-failed",
+                message,
+                "Read invoke trial.logs; a large model needs a longer start_timeout.",
+            )
+        if time.monotonic() >= deadline:
+            return {"listening": False, "progress": lines[-1][:200] if lines else "starting"}
+        time.sleep(0.5)
+    if missing := diagnosis.of_offload(logs.from_start(served["log"]), served):
+        raise Refusal(missing)
+    return {"listening": True, "progress": "listening"}
+
+
+def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
+    """The known answer, or else the server's progress."""
+    if not (heard := listen(served, seconds, limit))["listening"]:
+        return {"answer": None, "progress": heard["progress"]}
+    try:
+        answer = known_answer(served, max(ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
+    except OSError as error:
+        _raise_if_dead(served)
+        message = f"The server listens but does not answer: {error}"
+        raise refusal("server-failed", message, "Read invoke trial.logs.") from error
+    notes = [each.to_json() for each in diagnosis.remarks(logs.from_start(served["log"]), served)]
+    return {"answer": answer, "health": f"{_url(served)}/health", **({"cautions": notes} if notes else {})}
+
+
+def state() -> dict[str, Any]:
+    """`serving` takes a real completion: /health goes on saying 200 after a worker is lost."""
+    served = files.read_json(layout.ENDPOINT)
+    if not served:
+        return {"state": "starting" if system.is_running(layout.SERVER_UNIT) else "stopped"}
+    try:
+        _raise_if_dead(served)
+        if not _is_listening(served):
+            return {"state": "starting"}
+        return {"state": "serving", "answer": known_answer(served, timeout=60), "health": f"{_url(served)}/health"}
+    except Refusal as failure:
+        [finding] = failure.findings
+        return {"state": "failed", "problem": finding.message, "cause": finding.to_json()}
+    except OSError as error:
+        return {"state": "failed", "problem": str(error)}

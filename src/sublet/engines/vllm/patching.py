@@ -1,0 +1,36 @@
+"""The patches that sublet has for vLLM."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sublet_node import layout
+
+# A patch swaps one piece of one module's source. The same description drives the edit of the
+# file and the import hook. `before` and `after` are one line each, so line numbers hold.
+PATCHES: dict[str, dict[str, Any]] = {
+    "offload-hybrid-kv": {
+        "name": "offload-hybrid-kv",
+        "module": "vllm.v1.worker.gpu_model_runner",
+        "flag": "SUBLET_ALLOW_HYBRID_OFFLOAD",
+        "before": "assert self.offload_config.uva.cpu_offload_gb == 0, (",
+        "after": (
+            'assert __import__("os").environ.get("SUBLET_ALLOW_HYBRID_OFFLOAD") == "1"'
+            " or self.offload_config.uva.cpu_offload_gb == 0, ("
+        ),
+        # Upstream removed the assertion in 0.20 and kept its method; 0.34 removed the whole module.
+        "obstacle": "Cannot re-initialize the input batch",
+        "landmark": "def may_reinitialize_input_batch(",
+        "successor": "vllm.v1.worker.gpu.model_runner",
+    }
+}
+
+
+def driver_environment(patches: Sequence[str]) -> dict[str, str]:
+    """`vllm serve` has no flag for a runtime environment, but ray.init reads one from this variable."""
+    if not patches:
+        return {}
+    variables = {PATCHES[name]["flag"]: "1" for name in patches}
+    # Ray expands ${PYTHONPATH} on each node, so a node's own entries survive.
+    variables["PYTHONPATH"] = f"{layout.HOOK}:${{PYTHONPATH}}"
+    return {"RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps({"runtime_env": {"env_vars": variables}})}

@@ -1,0 +1,90 @@
+"""What the fabric role's scripts are asked, and what their answers mean."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sublet.engines import serve_flags
+from sublet.engines.vllm import log_lines
+from sublet.launch import preflight
+from sublet.launch.fleet import Fleet
+from sublet.trial import Trial
+from sublet_node import layout
+from sublet_node.findings import Finding
+
+Json = dict[str, Any]
+
+# One TCP stream does not fill a link much faster than this, whatever its state.
+ONE_STREAM_MBIT = 25_000
+SLOW_SHARE = 0.25
+# Below this share of a transfer's bytes on the fabric's interface, it went another way.
+FABRIC_SHARE = 0.9
+
+# By the stage at which a script failed: the finding, and the way round.
+_FAILURES = {
+    "memory": {"id": "ram-short", "fix": log_lines.RAM_FIX},
+    "settings": {"id": "fabric-mismatch", "fix": "Run invoke trial.ray, which restarts a cluster that has changed."},
+    "collective": {"id": "fabric-collective", "fix": log_lines.GLOO_FIX},
+    "transfer": {"id": "fabric-unreachable", "fix": "Open our Ray's ports both ways, and give the fabric one MTU."},
+    "placement": {"id": "placement-failed", "fix": "Run invoke trial.stop, then invoke trial.ray and trial.fabric."},
+    "cuda": {
+        "id": "rehearsal-failed",
+        "fix": "Run nvidia-smi as the serving user. If that works, the driver may be too old for the trial's torch.",
+    },
+    "triton": {"id": "rehearsal-failed", "fix": f"{log_lines.C_COMPILER_FIX} The store must not be mounted noexec."},
+    "nvcc": {"id": "rehearsal-failed", "fix": log_lines.NVCC_FIX},
+    "nccl": {"id": "rehearsal-failed", "fix": log_lines.NCCL_FIX},
+}
+
+
+def wanted(trial: Trial, fleet: Fleet) -> Json:
+    """A test is left out if the trial, or the head, waives all that it could find."""
+    if not trial.runtime.engine.uses_ray:
+        return {"fabric": None, "rehearsal": None}
+    head: Json = fleet.head.host if fleet.head else {"waive": [], "ray_port": 0}
+    waived = {*trial.waive, *head["waive"]}
+    gpus = max(serve_flags.gpus_needed(trial.flags(smoke)) for smoke in (False, True))
+    tests = {"placement": "placement-failed", "collective": "fabric-collective", "speed": "fabric-slow"}
+    fabric = {
+        "tests": [test for test, id in tests.items() if id not in waived],
+        "gpus": gpus,
+        "object_bytes": min(trial.object_store // 4, 1 << 30),
+        "iperf_port": head["ray_port"] + layout.IPERF_PORT_OFFSET,
+    }
+    rehearsal = {"gpus": gpus, "nvcc_on": preflight.nvcc_on(trial)}
+    return {"fabric": fabric, "rehearsal": None if "rehearsal-failed" in waived else rehearsal}
+
+
+def most_seconds(request: Json) -> int:
+    """Each stage has its own deadline. This one is for a driver that hangs."""
+    return int(request["deadline"]) * 6 + 10 * len(request["members"]) + 5 * int(request["gpus"]) ** 2
+
+
+def read(found: Json) -> tuple[list[Finding], list[Finding], list[str]]:
+    """Findings, warnings, and lines to show."""
+    findings = [
+        Finding(message=each["message"], node=each["node"], **_FAILURES[each["stage"]]) for each in found["failures"]
+    ]
+    links = found.get("measured", {}).get("links", {})
+    findings += (finding for node, link in links.items() for finding in _detour(node, link))
+    warnings = [warning for node, link in links.items() for warning in _slowness(node, link)]
+    return findings, warnings, [*found["said"], *(f"{node}: {_speeds(link)}" for node, link in links.items())]
+
+
+def _speeds(link: Json) -> str:
+    iperf = f"iperf3 {link['iperf3_mbit'] / 1000:.1f} Gbit/s, " if link["iperf3_mbit"] else ""
+    nominal = f", on a link of {link['link_mbit'] / 1000:g}" if link["link_mbit"] else ""
+    return f"{iperf}a Ray object from the head at {link['object_mbit'] / 1000:.1f} Gbit/s{nominal}"
+
+
+def _detour(node: str, link: Json) -> Iterator[Finding]:
+    if link["fabric_bytes"] < FABRIC_SHARE * link["object_bytes"]:
+        message = f"Of an object's {link['object_bytes']:,} bytes, {link['fabric_bytes']:,} came over the fabric"
+        fix = "Give the fabric a subnet of its own: on a shared one, Linux answers ARP on any interface."
+        yield Finding("fabric-route", message, fix, node)
+
+
+def _slowness(node: str, link: Json) -> Iterator[Finding]:
+    best = max(link["iperf3_mbit"] or 0, link["object_mbit"])
+    if link["link_mbit"] and best < SLOW_SHARE * min(link["link_mbit"], ONE_STREAM_MBIT):
+        fix = "Check the cable, the MTU, the card's PCIe width, and what else loads the link or the CPUs."
+        yield Finding("fabric-slow", f"The fabric is far below its speed: {_speeds(link)}", fix, node)

@@ -1,0 +1,5 @@
+"""Holding the nodes and giving them back. Teardown uses this, so it imports nothing beyond ansible-core."""
+
+from sublet import old_names
+
+__getattr__ = old_names.forwarding(__name__)

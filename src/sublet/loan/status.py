@@ -1,0 +1,89 @@
+"""What the fleet is doing, from the status playbook's results."""
+
+from typing import Any
+
+from sublet.loan import teardown
+from sublet.playing import runner
+from sublet_node import system
+from sublet_node.findings import Finding
+from sublet_node.lease import lease
+
+MOST_EVENTS = 8
+LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events", "fuse", "trouble", "damage")
+
+
+def summarise(run: runner.Run) -> dict[str, Any]:
+    """Adds a finding to `run` for a node that has neither facts nor a finding."""
+    facts, health = run.of("sublet_facts"), run.of("sublet_health")
+    for name in sorted(set(run.results) - set(facts) - {each.node for each in run.findings}):
+        run.findings.append(Finding("task-failed", "Its state did not arrive", "Run invoke trial.status again.", name))
+    head = next(iter(run.of("sublet_server")), None)
+    server = run.results[head]["sublet_server"] if head else {}
+    if server.get("cause"):  # Its fix was worded on the node.
+        server = {**server, "cause": Finding.from_json(server["cause"]).to_json()}
+    nodes = {
+        name: {
+            **{
+                which: found[which] and {key: found[which].get(key) for key in LOAN_KEYS}
+                for which in ("loan", "last_loan")
+            },
+            "guard": {key: found.get("guard", {}).get(key) for key in ("problem", "overdue")},
+            "ray": found["ray"],
+            "residents": health.get(name, {}).get("residents", []),
+        }
+        for name, found in facts.items()
+    }
+    loans = [node["loan"] for node in nodes.values() if node["loan"]]
+    if server.get("state") in ("serving", "failed"):
+        state = server["state"]
+    else:
+        # A node that did not report may be holding a loan.
+        state = "partial" if loans or run.findings else "idle"
+    endpoint = head and facts[head]["endpoint"]
+    return {
+        "state": state,
+        "trial": loans[0]["trial"] if loans else None,
+        "head": head,
+        "endpoint": endpoint and {key: endpoint[key] for key in ("host", "port", "model")},
+        "server": {key: server.get(key) for key in ("state", "answer", "problem", "cause")},
+        "nodes": nodes,
+        "unknown": sorted({each.node for each in run.findings if each.node} - set(nodes)),
+        "findings": [finding.to_json() for finding in run.findings],
+    }
+
+
+def endpoint_line(found: dict[str, Any]) -> str:
+    return "Endpoint: {model} at {host}:{port} on {head}".format(head=found["head"], **found["endpoint"])
+
+
+def describe(status: dict[str, Any]) -> list[str]:
+    lines = [f"State: {status['state']}" + (f" (trial {status['trial']})" if status["trial"] else "")]
+    if status["endpoint"]:
+        lines.append(endpoint_line(status))
+    if status["server"]["problem"] or status["server"]["state"] == "starting":
+        lines.append(f"Server: {status['server']['problem'] or 'starting'}")
+    if cause := status["server"].get("cause"):
+        lines.append(f"  On {cause['node'] or status['head']}. {cause['fix']} See {cause['runbook']}")
+    for name, node in status["nodes"].items():
+        if held := node["loan"]:
+            fuse = " unless bringup renews it" if held["fuse"] else ""
+            lines.append(
+                f"{name}: on loan to {held['operator']} {lease.until(held['deadline'])}{fuse}; Ray {node['ray']}"
+            )
+            if problem := node.get("guard", {}).get("problem"):
+                lines.append(f"  NOT GUARDED: {problem}")
+            if overdue := node.get("guard", {}).get("overdue"):
+                lines.append(f"  OVERDUE: {overdue}")
+            if held["damage"]:
+                lines.append(f"  its ledger is damaged ({held['damage']}), so it is giving itself back")
+            if (trouble := held["trouble"]) and not held["ending"]:
+                lines.append(f"  gives itself back at {system.clock(trouble['until'])}, because {trouble['what']}")
+        else:
+            lines.append(
+                f"{name}: not on loan"
+                + (f"; last lent to {node['last_loan']['operator']}" if node["last_loan"] else "")
+            )
+        events = (node["loan"] or node["last_loan"] or {}).get("events", [])[-MOST_EVENTS:]
+        lines += [f"  {system.clock(each['at'])}  {each['event']}" for each in events]
+        lines += [f"  {teardown.resident_line(resident)}" for resident in node["residents"]]
+    return lines + [f"{name}: UNKNOWN; it may be on loan" for name in status.get("unknown", [])]

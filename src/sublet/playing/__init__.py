@@ -1,0 +1,1 @@
+"""Running Ansible and SSH, and reading what comes back."""

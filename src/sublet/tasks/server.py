@@ -1,0 +1,136 @@
+"""Using a trial that is up. None of these needs the trial's file."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+from invoke import Context
+
+from sublet.tasks.base import Text, command
+from sublet_node import layout
+from sublet_node.findings import refusal
+
+LOGS = ("serve", "smoke", "ray")
+
+
+def _number(flag: str, text: str, least: int) -> int:
+    """invoke's own conversion ends in a traceback."""
+    if not text.isdecimal() or int(text) < least:
+        raise refusal("bad-argument", f"{flag} is {text!r}", f"Give a whole number, {least} or more.")
+    return int(text)
+
+
+@command()
+def status(_: Context, inventory: Text = None, json: bool = False) -> None:
+    """The loan, the server and the residents: idle, partial, serving or failed."""
+    from sublet import console
+    from sublet.loan import status as statuses
+    from sublet.playing import runner
+    from sublet.playing.session import Session
+
+    session = Session(inventory)
+    if session.lab_is_down:
+        console.say("The lab is down.")
+    run = runner.Run() if session.lab_is_down else session.play("status")
+    found = statuses.summarise(run)
+    console.show(found, statuses.describe(found), json)
+    console.report(run.findings)
+    if run.findings or found["state"] == "failed":
+        sys.exit(console.exit_status(run.findings) or 1)
+
+
+@command(
+    prompt="What to ask.",
+    max_tokens="The longest answer, in tokens.",
+    raw="Have the text completed as it is, without the model's chat template.",
+)
+def ask(
+    _: Context,
+    prompt: str,
+    inventory: Text = None,
+    max_tokens: str = "128",
+    raw: bool = False,
+    json: bool = False,
+) -> None:
+    """Ask the model something."""
+    from sublet import console
+    from sublet.playing.session import Session
+
+    if not prompt.strip():
+        raise refusal("bad-argument", "There is nothing to ask", "Give a --prompt.")
+    most = _number("--max-tokens", max_tokens, 1)
+    run = Session(inventory).play("ask", prompt=prompt, max_tokens=most, chat=not raw).checked()
+    [asked] = run.of("sublet_server").values()
+    console.show({"prompt": prompt, "answer": asked["answer"]}, [asked["answer"].strip()], json)
+
+
+def _reach(inventory: Text, node: Text) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """A node's name, facts and SSH arguments; by default the head's. Other nodes may be down."""
+    from sublet.playing.session import Session
+
+    run = Session(inventory).play("inspect", ssh=True)
+    hosts = run.of("sublet_host")
+    if not hosts:
+        run.checked()
+    name = node or next(iter(hosts.values()))["head"]
+    if name not in run.of("sublet_ssh"):
+        run.checked()
+        raise refusal("bad-argument", f"The inventory has no {name!r}", f"Use one of {', '.join(hosts)}.")
+    arguments = {key: run.of("sublet_ssh")[name][key] for key in ("options", "destination")}
+    return name, run.of("sublet_facts")[name], arguments
+
+
+@command(
+    node="Whose log. Default: the head's.",
+    unit=f"Which log: {', '.join(LOGS)}. Default: the first of these that the node has.",
+    lines="How many lines from its end.",
+    follow="Go on printing as it grows.",
+)
+def logs(
+    _: Context,
+    inventory: Text = None,
+    node: Text = None,
+    unit: Text = None,
+    lines: str = "200",
+    follow: bool = False,
+) -> None:
+    """A log of the running trial, or of the last one."""
+    from sublet.playing import ssh
+    from sublet_node import streams
+
+    if unit not in (None, *LOGS):
+        raise refusal("bad-argument", f"There is no log {unit!r}", f"--unit is one of {', '.join(LOGS)}.")
+    count = _number("--lines", lines, 0)
+    name, facts, arguments = _reach(inventory, node)
+    loan = facts["loan"] or facts["last_loan"]
+    written = [each for each in LOGS if loan and f"{each}.log" in loan["logs"] and unit in (None, each)]
+    if not written:
+        raise refusal("step-missing", f"There is no {unit or 'trial'} log yet", "Run invoke trial.bringup.", name)
+    path = f"{layout.LOGS}/{loan['id']}/{written[0]}.log"
+    with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt), streams.while_read(transport.close):
+        if ssh.stream(transport, ["tail", "-n", str(count), *["-F"] * follow, path]):
+            raise refusal("unreachable", f"{path} could not be read to its end", "Run this command again.", name)
+
+
+@command(port="The port on this machine's loopback; 0 picks a free one.")
+def tunnel(_: Context, inventory: Text = None, port: str = "8000") -> None:
+    """Forward a local port to the server over SSH, until interrupted."""
+    from sublet.playing import ssh
+
+    wanted_port = _number("--port", port, 0)
+    name, facts, arguments = _reach(inventory, None)
+    if not (served := facts["endpoint"]):
+        raise refusal("step-missing", "No server has been started", "Run invoke trial.bringup.", name)
+
+    def ready(local_port: int) -> None:
+        print(
+            f"http://127.0.0.1:{local_port}/v1 serves {served['model']}. Ctrl-C closes the tunnel.",
+            flush=True,
+        )
+
+    with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt):
+        ssh.forward(transport, wanted_port, (served["host"], served["port"]), ready)
+        raise refusal("unreachable", "The SSH connection was lost", "Run invoke trial.tunnel again.", name)
+
+
+TASKS = (status, ask, logs, tunnel)

@@ -1,0 +1,56 @@
+"""Tasks that work from the trial file and the inventory, and change no node."""
+
+import shlex
+
+from invoke import Context
+
+from sublet.tasks.base import Text, command
+from sublet.tasks.plan import plan
+from sublet_node.findings import Refusal
+
+
+@command("command", smoke="The smoke run's command.")
+def show_command(
+    _: Context, inventory: Text = None, trial: Text = None, smoke: bool = False, json: bool = False
+) -> None:
+    """Print the trial's command line, after checking the trial against the inventory."""
+    from sublet import console
+    from sublet import trial as trials
+    from sublet.engines import serve_flags
+    from sublet.engines.vllm import running
+    from sublet.launch import context, environment
+    from sublet.playing.session import Session, checked_trial, fleet_of
+
+    path, session = checked_trial(trial), Session(inventory)
+    fleet = fleet_of(session.play("inventory").checked())
+    loaded = trials.load(chosen := context.choose_trial(path, fleet))
+    if findings := list(fleet.shape_findings(loaded)):
+        raise Refusal(*findings)
+    flags, split = loaded.flags(smoke), loaded.split(smoke)
+    if serve_flags.wants_auto_offload(flags):
+        from sublet.plan import gather
+
+        run = gather.from_nodes(session, str(chosen)).run(smoke)
+        if run.findings:
+            raise Refusal(*run.findings)
+        flags, split = run.flags, list(run.layer_split or ())
+    argv, variables = loaded.runtime.engine.command(flags, bool(loaded.api_key_file)), running.split_environment(split)
+    fabric = {node.name: environment.fabric(node.host) for node in fleet if loaded.runtime.engine.uses_ray}
+    line = shlex.join([*map("=".join, variables.items()), *argv])
+    console.show({"command": argv, "environment": variables, "fabric": fabric}, [line], json)
+
+
+@command(trial="A trial's name or path.", machine="The nodes' `uname -m`: x86_64 or aarch64.")
+def lock(_: Context, trial: str, machine: str = "x86_64") -> None:
+    """Resolve a trial's runtime afresh, and write the lock that its runtime.lock names."""
+    from sublet import trial as trials
+    from sublet.runtime import lock as locks
+    from sublet.runtime.resolve import resolve
+
+    runtime = trials.load(trials.find(trial)).runtime
+    resolved, path = resolve(runtime, machine), locks.location(runtime, machine)
+    resolved.write(path)
+    print(f"{len(resolved.packages)} packages locked in {path}")
+
+
+TASKS = (plan, show_command, lock)

@@ -1,1 +1,0 @@
-"""Moving weights between places. Teardown uses this, so it imports nothing beyond ansible-core."""
