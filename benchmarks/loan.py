@@ -99,6 +99,18 @@ def bare(kit: Path) -> Figures:
     return figures
 
 
+def speed_layer(runs: int) -> None:
+    """A loan with our connection and its cache, and with Ansible's usual one."""
+    ways = {"ours": "ANSIBLE_TRANSPORT=sublet_warm", "usual": "ANSIBLE_TRANSPORT=ssh"}
+    tasks = ("bringup", "teardown")
+    took = in_turn(
+        runs, **{way + task: ["env", ways[way], "invoke", f"trial.{task}"] for way in ways for task in tasks}
+    )
+    for name, parts in {**{task: [task] for task in tasks}, "both": list(tasks)}.items():
+        usual, ours = (sum(took[way + task] for task in parts) for way in ("usual", "ours"))
+        row(f"{name}, the usual connection", usual, "ours", ours, "at least 1.2" * (name == "both"))
+
+
 def row(name: str, seconds: float, against: str, theirs: float, target: str) -> None:
     print(f"{name:<34}{seconds:7.2f} s  {against:<22}{theirs:7.2f} s {seconds / theirs:6.2f}x  {target}", flush=True)
 
@@ -106,15 +118,18 @@ def row(name: str, seconds: float, against: str, theirs: float, target: str) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="of each way, in turn; the medians are shown")
-    runs = parser.parse_args().runs
+    parser.add_argument("--speed-layer", action="store_true", help="compare with Ansible's usual connection instead")
+    runs = (asked := parser.parse_args()).runs
     if not lab.is_up():
         raise SystemExit("The lab is down. Run invoke lab.up and invoke trial.prepare.")
+    # A lab's first server reads and compiles what later ones find cached.
+    in_turn(1, up=["invoke", "trial.bringup"], down=["invoke", "trial.teardown"])
+    if asked.speed_layer:
+        return speed_layer(runs)
     quick = in_turn(9, listing=["invoke", "--list"], importing=[sys.executable, "-c", "import invoke"])
     quick |= in_turn(5, status=["invoke", "trial.status"], round_trip=ROUND_TRIP)
     row("invoke --list", quick["listing"], "import invoke", quick["importing"], "under 3")
     row("trial.status, idle", quick["status"], "ansible -m ping", quick["round_trip"], "about 1")
-    # A lab's first server reads and compiles what later ones find cached.
-    in_turn(1, up=["invoke", "trial.bringup"], down=["invoke", "trial.teardown"])
     with tempfile.TemporaryDirectory() as kit:
         rounds = [(ours(Path(kit)), bare(Path(kit))) for _ in range(runs)]
     we, script = (

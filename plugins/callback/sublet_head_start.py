@@ -34,6 +34,8 @@ class CallbackModule(CallbackBase):
 
     def __init__(self) -> None:
         super().__init__()
+        if constants.DEFAULT_TRANSPORT != "sublet_warm":
+            return
         for kind, names in PLUGINS.items():
             for name in names:
                 kind.find_plugin(name) if kind is loader.module_loader else kind.get(name, class_only=True)

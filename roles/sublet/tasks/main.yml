@@ -1,13 +1,5 @@
 ---
 # Every step begins here, and then has sublet_host, sublet_facts and sublet_trial.
-# Under invoke, plugins/callback/sublet_reuse.py says so. What was read only to fill the store has no lease in it.
-- name: Keep what an earlier step read, if that was moments ago and nothing has changed since
-  ansible.builtin.meta: end_role
-  when: >-
-    from_the_start | default(false) and lookup('ansible.builtin.env', 'SUBLET_NOTHING_CHANGED') == '1'
-    and not sublet_trial.lease_is_clock_time and sublet_trial.problems | length == 0 and sublet_trial.guarded
-    and (sublet_trial.preflight.borrowing or not __sublet_borrowing | default(true))
-
 - name: Inspect the node
   ansible.builtin.import_tasks: inspect.yml
 

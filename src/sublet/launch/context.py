@@ -94,7 +94,6 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "settings": trial.model_dump(mode="json"),
         "problems": [each.to_json() for each in findings if each.node in (name, "")],
         "unverified": "; ".join(dict.fromkeys(each.message for each in missing)),
-        "guarded": not any(map(_needs_arming, fleet)),
         # Preflight changes nothing, and the steps that only fill the store rely on no lease.
         "rearm": request.strict and request.borrowing and _needs_arming(node),
         "waive": [*trial.waive, *node.host["waive"]],
