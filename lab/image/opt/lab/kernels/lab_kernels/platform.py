@@ -1,4 +1,4 @@
-"""vLLM's CPU platform, placed on Ray's logical GPUs."""
+"""vLLM's CPU platform, placed on the lab's stand-in GPUs."""
 
 import os
 from typing import Any
@@ -10,6 +10,11 @@ KV_CACHE_BYTES = 256 << 20
 
 class LabPlatform(CpuPlatform):
     ray_device_key = "GPU"
+
+    @classmethod
+    def device_count(cls) -> int:
+        """Without Ray, vLLM tells by this which workers share a launcher."""
+        return len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))
 
     @classmethod
     def import_kernels(cls) -> None:

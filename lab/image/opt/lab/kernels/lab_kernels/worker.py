@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import ray
 import torch
 from vllm import _custom_ops as ops
 from vllm.model_executor.layers.rotary_embedding.base import RotaryEmbedding
@@ -25,7 +24,12 @@ RotaryEmbedding.forward_cpu = RotaryEmbedding.forward_native
 class LabWorker(CPUWorker):
     def init_device(self) -> None:
         self.device = torch.device("cpu")  # vLLM's Ray wrapper requires one
-        [gpu] = ray.get_runtime_context().get_accelerator_ids()["GPU"]
+        if self.parallel_config.use_ray:
+            import ray
+
+            [gpu] = ray.get_runtime_context().get_accelerator_ids()["GPU"]
+        else:
+            gpu = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[self.local_rank]
         Path(f"/run/lab-gpu/{os.getpid()}").write_text(f"{gpu} {HELD_MIB}")
         super().init_device()
 
