@@ -58,8 +58,8 @@ def extra_nodes(count: int) -> list[str]:
     return [f"node-{number}" for number in range(14, 14 + count)]
 
 
-def up(say: Callable[[str], None], extra: int = 0) -> bool:
-    """False if it was up already."""
+def up(say: Callable[[str], None], extra: int = 0, stores: Path | None = None) -> bool:
+    """False if it was up already. The nodes' stores start empty, or as `keep_stores` left them in `stores`."""
     check_host()
     with _exclusively(state()):
         if is_up():
@@ -68,7 +68,7 @@ def up(say: Callable[[str], None], extra: int = 0) -> bool:
         _write_ssh_files()
         say("Booting node-a, node-b and node-c")
         try:
-            _as_root("fleet", state(), "up", *layers, *extra_nodes(extra))
+            _as_root("fleet", state(), "up", *layers, stores or "", *extra_nodes(extra))
             for node in (*NODES, *extra_nodes(extra)):
                 _wait_for(node)
         except BaseException:
@@ -82,6 +82,11 @@ def down() -> None:
         if (state() / "ssh_config").exists():
             _as_root("fleet", state(), "down")
         shutil.rmtree(state())
+
+
+def keep_stores(folder: Path) -> None:
+    """Ends a lab that started with empty stores, and moves them to a new folder. No later lab changes it."""
+    _as_root("fleet", state(), "keep", folder)
 
 
 def reboot(node: str) -> None:

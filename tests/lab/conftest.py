@@ -2,6 +2,8 @@ import os
 
 import pytest
 import rig as rigs
+import schedule
+import stores
 from cli import invoke
 from lab_nodes import gpu_node, host, node, node_a, node_b, node_c  # noqa: F401
 
@@ -11,7 +13,7 @@ from sublet_node.findings import Refusal
 
 @pytest.fixture(scope="session", autouse=True)
 def the_lab(tmp_path_factory):
-    """One lab for all of these tests. One that is up already is used; test_lab.py takes it down."""
+    """One lab for all of these tests. One that is up already is used, and SUBLET_LAB_SHARED=1 leaves it to others."""
     try:
         lab.check_host()
     except Refusal as refusal:
@@ -19,14 +21,12 @@ def the_lab(tmp_path_factory):
     was_up = lab.is_up()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SUBLET_RUNS", str(tmp_path_factory.mktemp("runs")))
-        if was_up and os.environ.get("SUBLET_LAB_SHARED") == "1":
-            yield
-            return
         try:
-            invoke("lab.up", timeout=1800)
+            stores.up()
             yield
         finally:
-            invoke("trial.teardown" if was_up else "lab.down")
+            if os.environ.get("SUBLET_LAB_SHARED") != "1":
+                invoke("trial.teardown" if was_up else "lab.down")
 
 
 def give_back(names):
@@ -38,21 +38,29 @@ def give_back(names):
 
 
 @pytest.fixture
-def given_back():
+def allowed(request):
+    """The nodes that this test may touch. Another lane may be using the others."""
+    return [name for name in lab.NODES if name in (schedule.nodes_of(request.node) or lab.NODES)]
+
+
+@pytest.fixture
+def given_back(allowed):
     yield
-    give_back(lab.NODES)
+    give_back(allowed)
 
 
 @pytest.fixture(scope="session")
 def prepared(the_lab):
-    if not host("node-b").file("/data/trials/checkpoints").exists:
-        invoke("trial.prepare")
-    rigs.install_stand_ins()
+    with stores.in_turn():
+        if not host("node-b").file("/data/trials/checkpoints").exists:
+            stores.prepare()
+        rigs.install_stand_ins()
 
 
 @pytest.fixture
-def with_zoo(prepared):
+def with_zoo(prepared, allowed):
     """Name it before `rig`, so that the loan is given back first."""
+    assert "node-b" in allowed
     try:
         rigs.zoo("up")
         yield
@@ -61,10 +69,11 @@ def with_zoo(prepared):
 
 
 @pytest.fixture
-def rig(prepared, tmp_path):
+def rig(prepared, allowed, tmp_path):
     used = []
 
     def make(names=lab.NODES, **options):
+        assert {*names} <= {*allowed}, "the test's `on` mark leaves out a node that it uses"
         used.extend(names)
         return rigs.Rig(tmp_path, names, **options)
 

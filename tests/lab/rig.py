@@ -52,8 +52,10 @@ ZOO = [
 
 
 def put(node, path, content):
+    """A file that is right already is left alone, for another lane may be reading it."""
     encoded = base64.b64encode(content.encode()).decode()
-    node.check_output("mkdir -p %s && echo %s | base64 -d > %s", os.path.dirname(path), encoded, path)
+    write = 'mkdir -p "${2%/*}/" && { echo "$1" | base64 -d | cmp -s - "$2" || echo "$1" | base64 -d > "$2"; }'
+    node.check_output("sh -c %s - %s %s", write, encoded, path)
 
 
 def install_stand_ins():

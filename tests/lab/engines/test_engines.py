@@ -117,6 +117,7 @@ def test_the_fallback_alone_stops_only_the_heads_residents_and_the_others_follow
 
 
 @pytest.mark.parametrize("name", ON_CPU)
+@pytest.mark.on("node-a")
 def test_the_engines_own_parser_takes_the_sample_and_refuses_a_misspelt_flag(name, rig, tmp_path, node_a):
     lent = rig(NODES[:1], real=True, sublet_store="/data/parsers", sublet_env={"VLLM_TARGET_DEVICE": "cpu"})
     (lent.inventory / "host_vars/node-a.yml").write_text("sublet_gpus: [0, 1, 2]\n")

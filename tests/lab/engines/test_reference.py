@@ -3,13 +3,14 @@
 import json
 
 import pytest
-from cli import ids, invoke_json, lab_trial
+from cli import ids, invoke_json
 
 from sublet.engines.vllm import running
 
 pytestmark = pytest.mark.lab
 
 
+@pytest.mark.on("node-a")
 def test_vllms_own_parser_accepts_the_reference_command_line(node_a):
     example = ("trial.command", "--inventory", "inventory/example", "--trial", "qwen3.5-397b")
     commands = [invoke_json(*example)["command"], invoke_json(*example, "--smoke")["command"]]
@@ -19,7 +20,9 @@ def test_vllms_own_parser_accepts_the_reference_command_line(node_a):
     assert json.loads(said.splitlines()[-1])["errors"] == ["unrecognized arguments: --cpu-ofload-gb 1"]
 
 
-def test_a_misspelt_flag_is_bad_input_before_any_loan(tmp_path):
-    refused = invoke_json("trial.runtime", "--trial", lab_trial(tmp_path, serve={"max-num-sequences": 4}), expect=2)
+@pytest.mark.on("node-a")
+def test_a_misspelt_flag_is_bad_input_before_any_loan(rig):
+    lent = rig(["node-a"], real=True)
+    refused = lent.json("trial.runtime", "--trial", lent.write_trial(**{"max-num-sequences": 4}), expect=2)
     assert ids(refused) == [("node-a", "bad-flags")]
     assert "--max-num-sequences" in refused["findings"][0]["message"]

@@ -9,7 +9,7 @@ from rig import eventually
 
 from sublet.experts.job import Job
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = [pytest.mark.lab, pytest.mark.full, pytest.mark.on("node-a", "node-c")]
 PROMPT = "Why is {{ the_ocean }} 'salty'?"
 
 

@@ -46,10 +46,10 @@ def resident_runs(nodes):
 
 
 @fixture
-def undisturbed(prepared):
-    before = resident_runs(map(host, NODES))
+def undisturbed(prepared, allowed):
+    before = resident_runs(map(host, allowed))
     yield
-    assert resident_runs(map(host, NODES)) == before
+    assert resident_runs(map(host, allowed)) == before
 
 
 @contextmanager
@@ -127,6 +127,7 @@ def test_an_offload_that_vllm_would_refuse_or_ignore_is_refused_first(rig, undis
 
 
 @mark.full
+@mark.on("node-b")
 def test_pinned_memory_is_counted_with_its_rounding_and_our_unit_is_capped(rig, node_b, undisturbed):
     """Each layer's largest parameter is just over 256 MiB, and so pins 512."""
     lent = rig(["node-b"])
@@ -143,6 +144,7 @@ def test_pinned_memory_is_counted_with_its_rounding_and_our_unit_is_capped(rig, 
 
 
 @mark.full
+@mark.on("node-a")
 def test_rays_memory_threshold_is_named_in_advance_and_when_it_kills(rig, undisturbed):
     lent = rig(["node-a"], real=True, sublet_env={"RAY_memory_usage_threshold": 0.001})
     assert {id for _, id in ids(lent.bringup(expect=1))} == {"ram-short"}
@@ -245,6 +247,7 @@ def test_the_rehearsal_waits_for_room_names_each_compiler_and_passes_a_tensor(ri
 
 
 @mark.full
+@mark.on("node-b")
 def test_nonsense_with_status_200_is_not_served(rig):
     lent = rig(["node-b"], **ALTERED)
     engine_that(lent, "Paris", "!!!!")
@@ -253,6 +256,7 @@ def test_nonsense_with_status_200_is_not_served(rig):
 
 
 @mark.full
+@mark.on("node-b")
 def test_offload_needs_evidence_and_its_absence_explains_running_out_of_memory(rig):
     lent = rig(["node-b"], **ALTERED)
     lent.trial = lab_trial(lent.folder, serve={"pipeline-parallel-size": 1, "cpu-offload-params": ["mlp"]}, waive=[])
@@ -268,6 +272,7 @@ def test_offload_needs_evidence_and_its_absence_explains_running_out_of_memory(r
 
 
 @mark.full
+@mark.on("node-b")
 def test_auto_offload_and_a_tuned_configuration_reach_the_server_and_leave_with_it(rig, node_b):
     lent = rig(["node-b"])
     (lent.folder / "E=8,N=64,device_name=A_GPU,block_shape=[128,128].json").write_text("{}")

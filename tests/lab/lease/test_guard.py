@@ -9,7 +9,7 @@ from rig import AS_RELEASED, eventually, on_loan
 
 from sublet_node.ledger.ledger import FORMAT
 
-pytestmark = [mark.lab, mark.full]
+pytestmark = [mark.lab, mark.full, mark.on("node-a", "node-c")]
 TIMER = "sublet-lease.timer"
 PYTHON = "/usr/local/bin/python3.0"
 

@@ -9,7 +9,7 @@ from rig import LOAN_STEPS, ZOO, eventually, kill_tree, on_loan
 
 from sublet.loan.steps import STEPS
 
-pytestmark = mark.lab
+pytestmark = [mark.lab, mark.crash]
 RECOVERIES = ("teardown", "expiry")
 # How often node-a's ledger is written or renamed from the lease to the known answer.
 WRITES = 14
@@ -21,8 +21,13 @@ LEDGER = "/var/lib/sublet/ledger/open/ledger.json"
 TEARDOWN_TASKS = ("restore | Stop what", "release | Copy logs", "release | Undo the rest", "audit | Compare")
 
 
-def cases(values, quick=()):
-    return [param(*each, marks=() if each in quick else mark.full) for each in values]
+def cases(values, on=lambda *_: NODES):
+    """`on` gives the nodes of a case, where the cases of one test differ in that."""
+    return [param(*each, marks=() if on(*each) == NODES else mark.on(*on(*each))) for each in values]
+
+
+def nodes_for(step, *_):
+    return NODES[:2] if step in ACROSS_NODES else ["node-b"]
 
 
 def in_turn(values):
@@ -31,10 +36,10 @@ def in_turn(values):
 
 @mark.parametrize(
     ("step", "recovery"),
-    cases([*in_turn([(step,) for step in STEPS]), ("quiet", "expiry")], quick=[("quiet", "expiry")]),
+    cases([*in_turn([(step,) for step in STEPS]), ("quiet", "expiry")], on=nodes_for),
 )
 def test_the_controller_dies_in_bringup(rig, step, recovery):
-    lent = rig(NODES[:2] if step in ACROSS_NODES else ["node-b"])
+    lent = rig(nodes_for(step))
     number = list(STEPS).index(step)
     with lent.start_bringup() as bringup:
         if step in RECORDING:
@@ -52,6 +57,7 @@ def test_the_controller_dies_in_bringup(rig, step, recovery):
 
 
 @mark.parametrize(("task", "recovery"), cases(in_turn([(task,) for task in TEARDOWN_TASKS])))
+@mark.on("node-b")
 def test_the_controller_dies_in_teardown(rig, task, recovery):
     lent = rig(["node-b"])
     lent.serve()
@@ -63,7 +69,7 @@ def test_the_controller_dies_in_teardown(rig, task, recovery):
     lent.assert_as_found()
 
 
-@mark.full
+@mark.on("node-a")
 def test_no_write_of_bringup_is_left_out_below(rig):
     lent = rig(NODES[:1])
     lent.switch("kill", "never")
@@ -79,9 +85,9 @@ def test_no_write_of_bringup_is_left_out_below(rig):
             for n in range(1, WRITES + 1)
             for i, when in enumerate(("before", "after"))
         ],
-        quick=[(2, "after", "expiry")],
     ),
 )
+@mark.on("node-a")
 def test_node_code_dies_at_a_write_of_bringup(rig, write, when, recovery):
     lent = rig(NODES[:1])
     lent.switch("kill", f"{when} {write}")
@@ -124,7 +130,6 @@ def test_a_node_reboots(with_zoo, rig, name, recovery):
     lent.assert_as_found()
 
 
-@mark.full
 def test_a_node_is_cut_off_and_teardown_finishes_on_a_rerun(rig):
     lent = rig()
     lent.serve()
@@ -143,7 +148,6 @@ def test_a_node_is_cut_off_and_teardown_finishes_on_a_rerun(rig):
     lent.assert_as_found()
 
 
-@mark.full
 def test_a_node_is_cut_off_briefly_and_then_for_good(rig):
     lent = rig(sublet_grace="40s")
     lent.serve()
@@ -163,6 +167,7 @@ def test_a_node_is_cut_off_briefly_and_then_for_good(rig):
 
 
 @mark.parametrize("recovery", cases([(each,) for each in RECOVERIES]))
+@mark.on("node-a")
 def test_every_disk_is_full(rig, recovery):
     lent = rig(NODES[:1])
     lent.serve()
@@ -179,6 +184,7 @@ def test_every_disk_is_full(rig, recovery):
 
 
 @mark.parametrize(("lost", "recovery"), cases([("one copy", "expiry"), ("both", "teardown"), ("both", "alone")]))
+@mark.on("node-a")
 def test_the_ledger_is_damaged(rig, lost, recovery):
     lent = rig(NODES[:1])
     lent.serve()

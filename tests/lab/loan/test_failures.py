@@ -20,13 +20,21 @@ def borrow_and_quiet():
     run("ansible-playbook", "playbooks/lease.yml", "playbooks/shm.yml", "playbooks/quiet.yml")
 
 
-def test_without_the_patch_the_real_assertion_stops_the_server_and_the_loan_is_given_back(tmp_path):
-    before = fleet_state()
-    unpatched = lab_trial(tmp_path, patches=[], waive=["offload-assertion", "offload-missing"])
-    [finding] = invoke_json("trial.bringup", "--trial", unpatched, expect=1)["findings"]
-    assert (finding["node"], finding["id"]) == ("node-a", "offload-assertion")
+@pytest.mark.parametrize(
+    "names",
+    [
+        pytest.param(["node-b"], marks=pytest.mark.on("node-b"), id="one stage"),
+        pytest.param(lab.NODES, marks=pytest.mark.full, id="three stages"),
+    ],
+)
+def test_without_the_patch_the_real_assertion_stops_the_server_and_the_loan_is_given_back(rig, names):
+    lent = rig(names, real=True)
+    serve = {"pipeline-parallel-size": lent.stages}
+    lent.trial = lab_trial(lent.folder, serve=serve, patches=[], waive=["offload-assertion", "offload-missing"])
+    [finding] = lent.bringup(expect=1)["findings"]
+    assert (finding["node"], finding["id"]) == (names[0], "offload-assertion")
     assert "AssertionError: Cannot re-initialize the input batch" in finding["message"]
-    assert fleet_state() == before
+    assert fleet_state(names) == lent.before
 
 
 def test_an_interrupted_bringup_gives_back_its_loan():

@@ -17,6 +17,7 @@ def listening(node):
     return {int(each.rpartition(":")[2]) for each in addresses} - {22}
 
 
+@mark.on("node-b")
 def test_residents_of_every_kind_stay_quiet_and_come_back(with_zoo, rig, node_b):
     lent = rig(["node-b"], residents={"node-b": ZOO})
     assert listening(node_b) == {7201, 7202, 8000, 8201, 8204, 8205, 8206, 8207, 8209, 8210}
@@ -50,6 +51,7 @@ def test_residents_of_every_kind_stay_quiet_and_come_back(with_zoo, rig, node_b)
 
 
 @mark.full
+@mark.on("node-b")
 def test_residents_that_could_not_come_back_are_refused_before_anything_stops(with_zoo, rig, node_b):
     node_b.check_output("podman run --detach --rm --name once box /serve 8211")
     declared = [*ZOO, {"name": "once", "container": "once"}, {"name": "typo", "compose": "shoq"}]
@@ -62,6 +64,7 @@ def test_residents_that_could_not_come_back_are_refused_before_anything_stops(wi
 
 
 @mark.full
+@mark.on("node-a")
 def test_the_unhealthy_are_not_blamed_on_us_and_the_owner_is_told_of_one_that_does_not_return(rig, node_a):
     declared = [
         {"name": "stt", "check": at(1)},
@@ -81,6 +84,7 @@ def test_the_unhealthy_are_not_blamed_on_us_and_the_owner_is_told_of_one_that_do
 
 
 @mark.full
+@mark.on("node-b")
 def test_an_undeclared_process_on_a_gpu_is_named_and_left(rig, node_b):
     node_b.check_output("systemd-run --quiet --unit=stray lab-resident --port 8300 --gpu 0 --mib 20000")
     try:
@@ -94,6 +98,7 @@ def test_an_undeclared_process_on_a_gpu_is_named_and_left(rig, node_b):
         node_b.run("systemctl stop stray")
 
 
+@mark.on("node-a")
 def test_the_audit_sorts_each_difference(rig, node_a):
     lent = rig(["node-a"])
     lent.play("lease", "shm", "ray", "patch")
@@ -159,6 +164,7 @@ def test_of_two_plain_playbooks_one_gets_every_node_and_the_others_rollback_spar
 
 
 @mark.full
+@mark.on("node-b")
 def test_changed_flags_restart_the_server_and_a_changed_environment_restarts_ray(rig, node_b):
     def started():
         shown = "systemctl show --property=InvocationID --property=InactiveEnterTimestampMonotonic --value"
@@ -193,6 +199,7 @@ def test_the_timer_firing_during_a_teardown_is_harmless(rig):
 
 
 @mark.full
+@mark.on("node-a", "node-c")
 def test_purge_removes_environments_and_caches_and_keeps_weights(rig, node_a, node_c):
     lent = rig(["node-a", "node-c"])
     lent.play("lease")
@@ -207,6 +214,7 @@ def test_purge_removes_environments_and_caches_and_keeps_weights(rig, node_a, no
         lent.invoke("trial.runtime", "--trial", lent.trial)
 
 
+@mark.on("node-b")
 def test_the_lease_reaches_the_node_when_step_2_changes_something_and_step_3_nothing(rig, node_b):
     """Step 3 then reads the trial afresh, without its lease, and step 4 must not make do with that."""
     lent = rig(["node-b"])

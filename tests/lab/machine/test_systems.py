@@ -44,6 +44,7 @@ def change(lent, name, **variables):
 
 
 @pytest.mark.parametrize(("name", "when"), [("node-a", "at once"), ("node-c", "after it listens")])
+@pytest.mark.on("node-a", "node-c")
 def test_a_ray_that_dies_is_quoted_and_nobody_waits_for_it(room, rig, name, when):
     room(node := host(name))
     put(node, f"{ROOM}/ray.py", DYING.format(when=when))
@@ -56,6 +57,7 @@ def test_a_ray_that_dies_is_quoted_and_nobody_waits_for_it(room, rig, name, when
     assert "Version mismatch" in lent.invoke("trial.logs", "--node", name, "--lines", "5").stdout
 
 
+@pytest.mark.on("node-a")
 def test_needrestart_is_told_to_leave_our_units_alone_while_the_loan_lasts(rig, node_a):
     node_a.check_output(f"mkdir /etc/needrestart {os.path.dirname(EXCEPTION)}")
     try:
@@ -69,6 +71,7 @@ def test_needrestart_is_told_to_leave_our_units_alone_while_the_loan_lasts(rig, 
         node_a.run("rm -rf /etc/needrestart")
 
 
+@pytest.mark.on("node-a")
 def test_a_transfer_goes_on_after_its_unit_is_restarted(room, rig, node_a):
     room(node_a)
     put(node_a, f"{ROOM}/shards.py", (Path(__file__).parents[2] / "unit/shards.py").read_text())
@@ -85,6 +88,7 @@ def test_a_transfer_goes_on_after_its_unit_is_restarted(room, rig, node_a):
     node_a.check_output(f"cd {ROOM}/store/checkpoints/*/ && sha256sum -c ../*.sha256")
 
 
+@pytest.mark.on("node-b")
 def test_sudo_rs_takes_a_password_and_a_wrong_or_missing_one_is_named(rig, node_b):
     assert "sudo-rs" in node_b.check_output("sudo --version 2>&1")
     move_in = """useradd --create-home --shell /bin/sh guest && echo guest:hunter2 | chpasswd
@@ -103,6 +107,7 @@ def test_sudo_rs_takes_a_password_and_a_wrong_or_missing_one_is_named(rig, node_
         node_b.run("sh -c %s", move_out)
 
 
+@pytest.mark.on("node-a")
 def test_a_copied_environment_is_not_adopted(room, rig, node_a):
     room(node_a)
     node_a.check_output(f"mkdir {ROOM}/copy && cp -a /opt/vllm/bin {ROOM}/copy && ln -s /opt/vllm/lib {ROOM}/copy")

@@ -9,7 +9,7 @@ from lab_nodes import running_residents
 
 from sublet import lab
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = [pytest.mark.lab, pytest.mark.full, pytest.mark.on("node-b")]
 
 
 def test_from_an_empty_folder_to_a_loan_and_back(rig, node_b, tmp_path):

@@ -11,11 +11,12 @@ NEWEST = os.environ.get("SUBLET_TEST_NEWEST")
 pytestmark = [pytest.mark.lab, pytest.mark.skipif(not NEWEST, reason="Run scripts/newest with this file.")]
 
 
-def test_a_loan_from_bringup_to_teardown(rig, node_a, monkeypatch):
+@pytest.mark.on("node-b")
+def test_a_loan_from_bringup_to_teardown(rig, node_b, monkeypatch):
     monkeypatch.setattr(cli, "BIN", Path(NEWEST))
     assert cli.run("sh", "-c", "command -v invoke").stdout == f"{NEWEST}/invoke\n"
-    made = rig(["node-a"])
+    made = rig(["node-b"])
     assert "Paris" in made.bringup()["answer"]
-    assert running_residents(node_a) == []
+    assert running_residents(node_b) == []
     assert made.json("trial.teardown")["findings"] == []
     made.assert_as_found()

@@ -42,6 +42,7 @@ def assert_given_back(made):
         assert {each["status"] for each in made.last_ledger(node)["entries"]} == {"done"}
 
 
+@pytest.mark.on("node-a")
 def test_todays_code_sees_carries_on_extends_and_ends_a_released_loan(rig, node_a):
     made = rig(["node-a"], **AS_RELEASED)
     started = starts(node_a)
@@ -59,6 +60,7 @@ def test_todays_code_sees_carries_on_extends_and_ends_a_released_loan(rig, node_
 
 
 @pytest.mark.full
+@pytest.mark.on("node-a")
 def test_todays_teardown_ends_a_released_bringup_as_it_stands(rig):
     made = rig(["node-a"], **AS_RELEASED)
     released.invoke("trial.bringup", "--inventory", made.inventory, "--yes", "--trial", made.trial)
@@ -67,6 +69,7 @@ def test_todays_teardown_ends_a_released_bringup_as_it_stands(rig):
 
 
 @pytest.mark.full
+@pytest.mark.on("node-a")
 def test_a_released_loan_that_todays_bringup_carried_on_ends_by_itself(rig, node_a):
     made = rig(["node-a"], **AS_RELEASED)
     started = starts(node_a)
@@ -80,6 +83,7 @@ def test_a_released_loan_that_todays_bringup_carried_on_ends_by_itself(rig, node
 
 @pytest.mark.full
 @pytest.mark.parametrize(("carried_on", "end"), [(False, "teardown"), (True, "expiry")])
+@pytest.mark.on("node-b")
 def test_containers_and_scripts_that_the_release_stopped_come_back(with_zoo, rig, node_b, carried_on, end):
     made = rig(["node-b"], residents={"node-b": ZOO}, **AS_RELEASED)
     [old] = lend(made)

@@ -7,7 +7,7 @@ import pytest
 from cli import ids
 from rig import at, eventually, put
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = [pytest.mark.lab, pytest.mark.full, pytest.mark.on("node-b")]
 HOME = "/srv/box"
 RUN = "docker run --init --network host"
 OWN = {"name": "model-server"}

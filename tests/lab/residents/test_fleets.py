@@ -17,6 +17,10 @@ pytestmark = pytest.mark.lab
 CHOSEN = [generate(int(seed)) for seed in os.environ.get("SUBLET_FLEETS_SEEDS", "").split()]
 
 
+def on_their_nodes(fleets):
+    return [pytest.param(each, marks=pytest.mark.on(each.node)) for each in fleets]
+
+
 @pytest.fixture
 def code(monkeypatch):
     if not (commit := os.environ.get("SUBLET_FLEETS_COMMIT")):
@@ -25,20 +29,21 @@ def code(monkeypatch):
     return released.options()
 
 
-@pytest.mark.parametrize("fleet", SMALL, ids=str)
+@pytest.mark.parametrize("fleet", on_their_nodes(SMALL), ids=str)
 def test_a_small_fleet_comes_back(rig, code, fleet):
     faults = faults_of(fleet, rig, **code)
     assert not faults, "\n".join(faults)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("fleet", CHOSEN or FULL, ids=str)
+@pytest.mark.parametrize("fleet", on_their_nodes(CHOSEN or FULL), ids=str)
 def test_a_fleet_comes_back_or_sublet_names_who_will_not(rig, code, fleet):
     faults = faults_of(fleet, rig, **code)
     assert not faults, "\n".join(faults)
 
 
 @pytest.mark.full
+@pytest.mark.on("node-a")
 def test_the_judge_fails_the_release_that_lost_residents(rig):
     residents = backend, dependent, follower, script = (
         Resident(0, UNIT, frozenset({"slow to start"}), "http", start_seconds=4),

@@ -7,7 +7,7 @@ from lab_nodes import RESIDENTS, RUNNER, is_active
 from pytest import mark
 from rig import at, eventually, on_loan, put
 
-pytestmark = [mark.lab, mark.full]
+pytestmark = [mark.lab, mark.full, mark.on("node-a")]
 UNITS = "/etc/systemd/system"
 SERVE = "/usr/local/bin/lab-resident --port"
 

@@ -30,6 +30,7 @@ def invocations(node):
     return node.check_output("systemctl show --property=InvocationID --value sublet-ray sublet-server").split()
 
 
+@mark.on("node-a")
 def test_a_low_descriptor_limit_on_the_head_does_not_reach_our_ray(rig, node_a):
     limits = "/run/systemd/system.conf.d"
     lent = rig(NODES[:1], real=True)
@@ -48,6 +49,7 @@ def test_a_low_descriptor_limit_on_the_head_does_not_reach_our_ray(rig, node_a):
     lent.assert_as_found()
 
 
+@mark.on("node-b")
 def test_a_detached_worker_that_ignores_sigterm_is_ended_before_residents_return(rig, node_b):
     """Also when only the server is restarted, which is the one time that this restarts Ray."""
     lent = rig(["node-b"], model_server_exit_timeout=3)
@@ -80,6 +82,7 @@ def test_with_the_controller_gone_the_lease_ends_a_serving_trial(rig):
     lent.assert_as_found()
 
 
+@mark.on("node-b")
 def test_a_live_bringup_outlasts_its_fuse_and_a_dead_one_does_not(rig, node_b):
     lent = rig(["node-b"], sublet_fuse="60s")
     lent.switch("loading")

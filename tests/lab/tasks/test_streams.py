@@ -3,7 +3,7 @@
 import pytest
 from cli import invoke, run
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = [pytest.mark.lab, pytest.mark.full, pytest.mark.on("node-a")]
 
 
 def test_lost_streams_change_nothing_and_a_dry_teardown_is_refused(rig):

@@ -18,7 +18,7 @@ from lab_nodes import RESIDENTS, RUNNER, as_server, host, ledger, running_reside
 
 from sublet import lab
 
-pytestmark = [pytest.mark.lab, pytest.mark.first]
+pytestmark = [pytest.mark.lab, pytest.mark.late]
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,11 @@ def before(since):
 
 @pytest.fixture(scope="module")
 def served(before):
+    """The lab's stores are full. This much goes, so that bringup builds an environment and stages the weights."""
+    for name in lab.NODES:
+        host(name).check_output(
+            f"rm -rf /data/sublet/{'*' if name == 'node-c' else 'checkpoints'} /data/trials/checkpoints"
+        )
     yield invoke_json("trial.bringup")
     invoke("trial.teardown")
 

@@ -3,7 +3,7 @@
 from cli import lab_trial
 from pytest import mark
 
-pytestmark = mark.full
+pytestmark = [mark.lab, mark.full, mark.on("node-a", "node-c")]
 STORE, ROOM = "/data/sublet", "/data/deleting-test"
 
 

@@ -70,12 +70,12 @@ class Yard(Rig):
 
 
 @pytest.fixture
-def yard(tmp_path):
-    for node in map(host, NODES):
+def yard(allowed, tmp_path):
+    for node in map(host, allowed):
         for name in ("shards.py", "mock_hub.py"):
             put(node, f"{ROOM}/{name}", (UNIT_TESTS / name).read_text())
     yield lambda *names, **options: Yard(tmp_path, names or NODES, **options)
-    for node in map(host, NODES):
+    for node in map(host, allowed):
         node.run(f"systemctl stop {UNIT} weights-test-hub; umount {STORE}; rm -rf {ROOM} /run/{UNIT}")
 
 
@@ -111,6 +111,7 @@ def test_a_snapshots_links_are_followed_and_a_flipped_byte_is_replaced_alone(yar
     nodes.assert_as_found()
 
 
+@pytest.mark.on("node-a", "node-c")
 def test_teardown_archives_and_the_next_staging_needs_no_download(rig, yard, node_a, node_c, tmp_path):
     lent = rig(NODES[::2])
     (lent.inventory / "host_vars/node-c.yml").write_text(f"sublet_archive: {ARCHIVE}")
