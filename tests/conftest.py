@@ -20,6 +20,15 @@ def pytest_configure(config):
         config.pluginmanager.register(schedule.Recorder())
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """The experts come first: torch cannot finish importing once Ansible has wrapped sys.intern."""
+    report = yield
+    if isinstance(collector, pytest.Directory) and report.passed:
+        report.result.sort(key=lambda each: each.name != "experts")
+    return report
+
+
 @pytest.hookimpl(tryfirst=True)  # Before -m reads the marks.
 def pytest_collection_modifyitems(config, items):
     matrix = [item for item in items if item.get_closest_marker("crash") and not item.get_closest_marker("full")]

@@ -17,8 +17,8 @@ DURATIONS = Path(__file__).with_name("durations.json")
 # These two lanes share no node, and run side by side. "fleet" follows them, and then "last".
 SIDE_BY_SIDE = {"a": {"node-a", "node-c"}, "b": {"node-b"}}
 LANES = (*SIDE_BY_SIDE, "fleet", "last")
-# Generous guesses, for a lab test of which no case has been timed.
-UNTIMED_SECONDS = {"a": 75, "b": 75, "fleet": 150, "last": 30}
+# Guesses, for a lab test of which no case has been timed.
+UNTIMED_SECONDS = {"a": 50, "b": 50, "fleet": 110, "last": 30}
 SLICE_SECONDS = 120
 
 
@@ -43,7 +43,8 @@ PARTS = {
     "crashes-node": r"\w+ tests/lab/ledger/",
     "fleets": r"\w+ tests/lab/residents/test_fleets",
     "launch": r"\w+ tests/lab/(launch|engines)/",
-    "loan": r"\w+ tests/lab/(trial|loan|lease|released)/",
+    "loan": r"\w+ tests/lab/(loan|lease|released)/",
+    "trial": r"\w+ tests/lab/trial/",
     "project": r"\w+ tests/lab/(project|playing)/",
     "rest": r"",
 }

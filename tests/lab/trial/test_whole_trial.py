@@ -35,10 +35,8 @@ def before(since):
 @pytest.fixture(scope="module")
 def served(before):
     """The lab's stores are full. This much goes, so that bringup builds an environment and stages the weights."""
-    for name in lab.NODES:
-        host(name).check_output(
-            f"rm -rf /data/sublet/{'*' if name == 'node-c' else 'checkpoints'} /data/trials/checkpoints"
-        )
+    for name, what in zip(lab.NODES, ("sublet/checkpoints", "trials/checkpoints", "sublet/*"), strict=True):
+        host(name).check_output(f"rm -rf /data/{what}")
     yield invoke_json("trial.bringup")
     invoke("trial.teardown")
 

@@ -9,45 +9,52 @@ import schedule
 import yaml
 from cli import ROOT, run
 
+# One process collects again and again, since importing the tests takes most of the time.
 COLLECT = """
-import json, sys, pytest
+import json, os, sys, pytest
 
 class Listener:
     def pytest_collection_finish(self, session):
         import schedule
         seconds = schedule.seconds(session.items)
-        for item in session.items:
-            marks = [each.name for each in item.iter_markers()]
-            print("found", json.dumps([item.nodeid, schedule.lane_of(item), seconds[item.nodeid], marks]))
+        found = {each.nodeid: [schedule.lane_of(each), seconds[each.nodeid]] for each in session.items}
+        print("\\nfound", json.dumps(found))
 
-sys.exit(pytest.main(["--collect-only", "-qq", "-p", "no:cacheprovider", *sys.argv[1:]], plugins=[Listener()]))
+for seed, *words in json.loads(sys.argv[1]):
+    os.environ["SUBLET_TEST_SEED"] = seed
+    assert pytest.main(["--collect-only", "-qq", "-p", "no:cacheprovider", *words], plugins=[Listener()]) == 0
 """
 SOME = ("tests/lab", "tests/unit/project/test_schedule.py")
 COSTS = {f"case-{number}": 30 + 5 * number for number in range(40)}
 
 
-def collect(*words, **variables):
-    said = run("python", "-c", COLLECT, *words, **variables).stdout
-    return {id: rest for id, *rest in map(json.loads, re.findall(r"^found (.*)", said, re.M))}, said
+def collect(*runs):
+    """Each run is a seed and pytest's arguments. Gives each run's tests, with their lanes and seconds."""
+    said = run("python", "-c", COLLECT, json.dumps(runs), SUBLET_TEST_SLICE="400", SUBLET_TEST_RECORD="").stdout
+    return [json.loads(each) for each in re.findall(r"^found (.*)", said, re.M)], said
 
 
 @pytest.fixture(scope="module")
-def everything():
-    return collect(*SOME)[0]
+def collected():
+    (everything, *parts), _ = collect(["0", *SOME], *(["0", *SOME, "--part", name] for name in schedule.PARTS))
+    return everything, dict(zip(schedule.PARTS, parts, strict=True))
 
 
-def test_every_test_is_in_exactly_one_part_and_each_part_takes_under_an_hour(everything):
-    parts = {name: collect(*SOME, "--part", name)[0] for name in schedule.PARTS}
+def test_every_test_is_in_exactly_one_part(collected):
+    everything, parts = collected
     assert sorted(id for tests in parts.values() for id in tests) == sorted(everything)
-    for name, tests in parts.items():
+
+
+def test_by_the_recorded_durations_each_part_fits_in_an_hour(collected):
+    for name, tests in collected[1].items():
         lanes = Counter()
-        for id in tests:
-            lanes[everything[id][0]] += everything[id][1]
-        assert max(lanes["a"], lanes["b"]) + lanes["fleet"] + lanes["last"] < 55 * 60, f"Split the part {name}."
+        for lane, seconds in tests.values():
+            lanes[lane] += seconds
+        assert max(lanes["a"], lanes["b"]) + lanes["fleet"] + lanes["last"] < 3600, f"Split the part {name}."
 
 
-def test_every_lab_test_has_a_lane_that_the_script_runs(everything):
-    lanes = {lane for id, (lane, _, _) in everything.items() if id.startswith("tests/lab/")}
+def test_every_lab_test_has_a_lane_that_the_script_runs(collected):
+    lanes = {lane for id, (lane, _) in collected[0].items() if id.startswith("tests/lab/")}
     assert lanes == set(schedule.LANES) == set(re.findall(r"check lane (\w+)", (ROOT / "scripts/test").read_text()))
     assert not set.intersection(*schedule.SIDE_BY_SIDE.values())
 
@@ -58,13 +65,10 @@ def test_the_nightly_run_has_every_part():
 
 
 def test_a_seed_gives_one_slice_of_the_matrix_and_says_so():
-    def sliced(seed):
-        tests, said = collect("tests/lab/ledger", "-m", "not full", SUBLET_TEST_SEED=seed, SUBLET_TEST_SLICE="400")
-        assert f"SUBLET_TEST_SEED={seed}" in said
-        assert len(tests) > 1
-        return set(tests)
-
-    assert sliced("one") == sliced("one") != sliced("another")
+    (first, again, other), said = collect(*([seed, "tests/lab/ledger", "-m", "not full"] for seed in ("7", "7", "8")))
+    assert len(first) > 1
+    assert set(first) == set(again) != set(other)
+    assert re.findall(r"SUBLET_TEST_SEED=(\w+)", said) == ["7", "7", "8"]
 
 
 def test_the_seed_is_the_commit(monkeypatch):

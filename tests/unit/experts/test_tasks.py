@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from cli import run
@@ -14,6 +15,8 @@ from sublet.tasks import experts
 # Expert 3 is used by every token, and two others in turn.
 ROUTES = [[[3, token % 2]] for token in range(10)]
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from invoke.main import program; program.run()"
+
+NEEDS_TORCH = pytest.mark.skipif(not find_spec("transformers"), reason="needs the experts extra")
 
 
 @pytest.fixture(autouse=True)
@@ -84,7 +87,7 @@ def test_listing_the_tasks_imports_nothing_heavy():
         ("trace", {"prompts": "absent"}, "absent cannot be read"),
         ("trace", {"device": "tpu"}, "one of cpu, cuda"),
         ("trace", {"out": "."}, "is a folder"),
-        ("trace", {"model": "./absent"}, "There is no folder"),
+        pytest.param("trace", {"model": "./absent"}, "There is no folder", marks=NEEDS_TORCH),
         ("trace", {"model": None, "node": "node-a", "prompt": "x" * on_node.LONGEST_JOB}, "The prompts exceed"),
     ],
 )
