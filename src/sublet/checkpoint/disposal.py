@@ -10,7 +10,7 @@ from sublet import console
 from sublet import trial as trials
 from sublet.checkpoint import contents, jobs, work
 from sublet.launch import context
-from sublet.playing import runner
+from sublet.playing import results, runner
 from sublet.playing.session import CARRIES_ON, Session, checked_trial
 from sublet_node import system
 from sublet_node.findings import Finding, Refusal, refusal
@@ -24,7 +24,7 @@ def check_choice(session: Session, disposal: str | None) -> None:
     if disposal not in (None, *work.DISPOSALS):
         raise refusal("bad-argument", f"--weights is {disposal!r}", f"Use one of {', '.join(work.DISPOSALS)}.")
     if disposal == "archive":
-        work.archive_node(session.play("inventory").checked().of("sublet_host"))
+        work.archive_node(results.hosts(session.play("inventory").checked()))
 
 
 def check_trial(held: work.ByNode, trial: str, for_weights: bool) -> None:
@@ -91,8 +91,8 @@ def confirm_deletion(session: Session, chosen: dict[str, str], yes: bool) -> dic
 
 def _show_copies(run: runner.Run, name: str, key: str) -> str:
     """Gives the name of the weights that would be deleted, if any."""
-    held = run.of("sublet_holdings")
-    if name := work.putting_away("delete", name, key, run.of("sublet_host"), held)["name"]:
+    held = results.holdings(run)
+    if name := work.putting_away("delete", name, key, results.hosts(run), held)["name"]:
         copies = [(node, copy) for node in held for copy in held[node]["copies"] if copy["name"] == name]
         for node, copy in copies:
             console.say(f"  {'delete' if copy['place'] == 'store' else 'keep  '} {node}:{copy['path']}")
@@ -109,13 +109,13 @@ def put_away(session: Session, disposal: str, **chosen: str) -> tuple[dict[str, 
         console.say(CARRIES_ON)
         raise
     console.timed("", disposal, "FAILED" if run.findings else "changed" if run.changed else "ok", started)
-    plan: dict[str, Any] = next((each["work"] for each in run.of("sublet_choose").values()), {})
-    keeper = plan.get("archive")
-    archive = keeper in run.of("set_fact") and f"{run.of('sublet_host')[keeper]['archive']}/{plan['name']}"
+    plan = next(iter(results.disposals(run).values()), {})
+    keeper = plan.get("archive", "")
+    archive = keeper in results.variables_set(run) and f"{results.hosts(run)[keeper]['archive']}/{plan['name']}"
     return {
         "changed": run.changed,
         "archived": {"node": keeper, "path": archive} if archive else None,
-        "deleted": [{"node": node, **e} for node, done in run.of("sublet_delete").items() for e in done["removed"]],
+        "deleted": [{"node": node, **each} for node, removed in results.deleted(run).items() for each in removed],
         "notes": plan.get("notes", []),
     }, run.findings
 
@@ -134,7 +134,7 @@ def describe(outcome: dict[str, Any], failed: bool) -> list[str]:
 
 def holdings(run: runner.Run) -> tuple[dict[str, Any], list[str]]:
     nodes, lines = {}, []
-    for node, held in run.of("sublet_holdings").items():
+    for node, held in results.holdings(run).items():
         copies = [_listed(copy) for copy in held["copies"]]
         transfer = held["transfer"] and {key: held["transfer"][key] for key in ("what", "done", "total", "rate")}
         nodes[node] = {"checkpoints": copies, "transfer": transfer}

@@ -12,6 +12,7 @@ from typing import Any
 from sublet import console
 from sublet.experts import on_node, shards
 from sublet.experts.job import Job
+from sublet.playing import results
 from sublet.playing.session import Session, checked_trial
 from sublet.trial import HUB_ID
 from sublet_node.findings import refusal
@@ -63,10 +64,10 @@ def on(node: str, inventory: str | None, trial: str | None, job: Job) -> dict[st
     if len(json.dumps(job)) > on_node.LONGEST_JOB:
         raise refusal("bad-argument", f"The prompts exceed {on_node.LONGEST_JOB:,} bytes", "Send a node fewer.")
     path, session = checked_trial(trial), Session(inventory)
-    if node not in (nodes := session.play("inventory").checked().of("sublet_host")):
+    if node not in (nodes := results.hosts(session.play("inventory").checked())):
         raise refusal("bad-argument", f"The inventory has no {node!r}", f"Use one of {', '.join(nodes)}.")
     # A node's GPUs belong to its residents or to the server, unless the operator says otherwise.
     job = job._replace(device=job.device or "cpu")
     run = session.play("trace", trial=path, node=node, script=on_node.script(), job=json.dumps(job._asdict()))
-    trace: dict[str, Any] = json.loads(run.checked().of("sublet_probe")[node]["found"]["trace"])
+    trace: dict[str, Any] = json.loads(results.probed(run.checked())[node]["trace"])
     return trace

@@ -9,7 +9,7 @@ from sublet import trial as trials
 from sublet.launch import context
 from sublet.loan import lease, renewal, teardown
 from sublet.loan.steps import PREPARE, STEPS
-from sublet.playing import runner
+from sublet.playing import results, runner
 from sublet.playing.session import Session
 from sublet_node.findings import Finding, Refusal
 
@@ -75,15 +75,15 @@ def _say_what_stays(loan: str, keep: bool) -> None:
 
 def served(run: runner.Run) -> dict[str, Any]:
     """What the serve step found; empty if it only said what it would do."""
-    for node, asked in run.of("sublet_server").items():
+    for node, asked in results.server(run).items():
         if not asked.get("answer"):
             continue
-        endpoint = run.of("sublet_trial")[node]["serve"]["endpoint"]
-        loan = run.of("sublet_facts")[node]["loan"]
+        endpoint = results.trials(run)[node]["serve"]["endpoint"]
+        loan = results.facts(run)[node]["loan"]
         return {
             "state": "serving",
             "loan": loan["id"],
-            "deadline": run.of("sublet_deadline").get(node, loan)["deadline"],
+            "deadline": results.deadlines(run).get(node, loan["deadline"]),
             "head": node,
             "endpoint": {key: endpoint[key] for key in ("host", "port", "model")},
             "prompt": endpoint["known_answer"]["prompt"],

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sublet.loan import teardown
-from sublet.playing import runner
+from sublet.playing import results, runner
 from sublet_node import system
 from sublet_node.findings import Finding
 from sublet_node.lease import lease
@@ -14,11 +14,10 @@ LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending",
 
 def summarise(run: runner.Run) -> dict[str, Any]:
     """Adds a finding to `run` for a node that has neither facts nor a finding."""
-    facts, health = run.of("sublet_facts"), run.of("sublet_health")
+    facts, health = results.facts(run), results.health(run)
     for name in sorted(set(run.results) - set(facts) - {each.node for each in run.findings}):
         run.findings.append(Finding("task-failed", "Its state did not arrive", "Run invoke trial.status again.", name))
-    head = next(iter(run.of("sublet_server")), None)
-    server = run.results[head]["sublet_server"] if head else {}
+    head, server = next(iter(results.server(run).items()), (None, {}))
     if server.get("cause"):  # Its fix was worded on the node.
         server = {**server, "cause": Finding.from_json(server["cause"]).to_json()}
     nodes = {
@@ -29,7 +28,7 @@ def summarise(run: runner.Run) -> dict[str, Any]:
             },
             "guard": {key: found.get("guard", {}).get(key) for key in ("problem", "overdue")},
             "ray": found["ray"],
-            "residents": health.get(name, {}).get("residents", []),
+            "residents": health.get(name, []),
         }
         for name, found in facts.items()
     }

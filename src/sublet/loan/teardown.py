@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from sublet import console
+from sublet.playing import results as read
 from sublet.playing import runner
 from sublet.playing.session import Session
 from sublet_node import system
@@ -33,12 +34,12 @@ def tear_down(session: Session, only_loan: str = "", purge: bool = False) -> tup
     status = console.exit_status(run.findings)
     console.timed("", "teardown", "FAILED" if status in (1, 2) else "changed" if run.changed else "ok", started)
     if unreached:
-        _say_what_is_outstanding(nodes, run, session.play("inventory").of("sublet_host"))
+        _say_what_is_outstanding(nodes, run, read.hosts(session.play("inventory")))
     return {
         "changed": run.changed,
         "nodes": nodes,
-        "has_archive": any(host["archive"] for host in run.of("sublet_host").values()),
-        "run_directory": next((each.get("run") for each in run.of("sublet_collect").values()), None),
+        "has_archive": any(host["archive"] for host in read.hosts(run).values()),
+        "run_directory": next((each.get("run") for each in read.collected(run).values()), None),
         "findings": [finding.to_json() for finding in run.findings],
     }, run.findings
 
@@ -68,7 +69,7 @@ def dispose_of_weights(
 
 def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict[str, Any]) -> None:
     """A node that was not reached has its residents in the inventory, and the same deadline as its peers."""
-    loans = (facts["loan"] or facts["last_loan"] or {} for facts in run.of("sublet_facts").values())
+    loans = (facts["loan"] or facts["last_loan"] or {} for facts in read.facts(run).values())
     deadline = next((loan.get("deadline") for loan in loans if loan), None)
     for name, found in nodes.items():
         if not (found["reached"] or found["residents"] or found["missing"]):
@@ -77,35 +78,33 @@ def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict
 
 
 def _outcome(results: dict[str, Any], unreached: bool, missing: bool = False) -> dict[str, Any]:
-    undone, facts = results.get("sublet_undo", {}), results.get("sublet_facts", {})
+    undone, facts = read.undone.among(results), read.facts.among(results) or {}
     held, last = facts.get("loan") or {}, facts.get("last_loan") or {}
     kept = {each["path"]: each["size"] for each in facts.get("checkpoints", {}).values()}
     # The timer may have finished the loan between two of the teardown's tasks.
-    loan = undone.get("loan") or (last.get("id") if "sublet_collect" in results else None)
-    released = undone.get("released", False) or bool(
+    loan = (undone and undone["loan"]) or (None if read.collected.among(results) is None else last.get("id"))
+    released = bool(undone and undone["released"]) or bool(
         loan and not held and loan == last.get("id") and not last["outstanding"]
     )
     return {
         "loan": loan,
         "reached": not (unreached or missing),
         "missing": missing,
-        "known": not missing and (released or bool(undone.get("loan") or (undone and facts))),
+        "known": not missing and (released or bool(undone and (undone["loan"] or facts))),
         "released": released and not missing,
         "unguarded": facts.get("guard", {}).get("problem") if held and not released else None,
         "outstanding": held.get("outstanding", []),
         "deadline": held.get("deadline"),
         "ending": last.get("ending") if loan == last.get("id") else None,
-        "residents": results.get("sublet_health", {}).get("residents", []),
+        "residents": read.health.among(results) or [],
         "weights": [{"path": path, "size": size} for path, size in kept.items()],
         **audited(results),
     }
 
 
 def audited(results: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "differences": results.get("sublet_audit", {}).get("differences", []),
-        "purged": results.get("sublet_purge", {}).get("removed", []),
-    }
+    audit = read.audits.among(results)
+    return {"differences": audit["differences"] if audit else [], "purged": read.purged.among(results) or []}
 
 
 def describe(outcome: dict[str, Any]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 from sublet import console
 from sublet.checkpoint.work import DISPOSALS
 from sublet.loan import teardown
+from sublet.playing import results
 from sublet.playing.session import Session
 from sublet_node.findings import RESIDUE, Finding, Refusal
 
@@ -41,7 +42,7 @@ def _objections(session: Session, wishes: Wishes, outcome: Outcome) -> list[Find
         if wishes.weights not in DISPOSALS or not outcome["has_archive"]:
             disposal.check_choice(session, wishes.weights)
         if wishes.trial is not None:
-            held = session.play("holdings").of("sublet_holdings") if outcome["nodes"] else {}
+            held = results.holdings(session.play("holdings")) if outcome["nodes"] else {}
             if len(held) < len(outcome["nodes"]) and (chosen != "keep" or wishes.purge):
                 message = "--trial could not be compared with every node's loan"
                 return [Finding("step-missing", message, "Run this command again once every node answers.")]
@@ -58,7 +59,7 @@ def _objections(session: Session, wishes: Wishes, outcome: Outcome) -> list[Find
 def _purge(session: Session, outcome: Outcome, findings: list[Finding]) -> list[Finding]:
     """It audits again, so its residues take the place of the teardown's."""
     run = session.play("audit", purge_store=True)
-    audited = run.of("sublet_audit").keys() & outcome["nodes"].keys()
+    audited = results.audits(run).keys() & outcome["nodes"].keys()
     for node in audited:
         outcome["nodes"][node].update(teardown.audited(run.results[node]))
     still = [each for each in findings if each.id != RESIDUE or each.node not in audited]

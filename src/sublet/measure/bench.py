@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sublet import paths
 from sublet.measure import runs
 from sublet.measure.protocol import Protocol
+from sublet.playing import results
 from sublet.playing.session import Session
 from sublet_node.findings import Finding, refusal
 
@@ -18,9 +19,9 @@ def run(session: Session, wanted: Protocol, label: str, cancelled: Callable[[], 
     except KeyboardInterrupt:
         session.play("bench_end")
         raise
-    [(head, sent)] = done.of("sublet_bench").items()
-    folder = paths.runs() / done.of("sublet_facts")[head]["loan"]["id"]
-    if not (found := "run" in done.results[head]["sublet_collect"] and runs.Run(folder).measurement(sent["bench"])):
+    [(head, bench)] = results.benchmarks(done).items()
+    folder = paths.runs() / results.facts(done)[head]["loan"]["id"]
+    if not (found := "run" in results.collected(done)[head] and runs.Run(folder).measurement(bench)):
         fix = "Make room there, or set SUBLET_RUNS. The head keeps them, and teardown copies them again."
         raise refusal("disk-space", f"The measurements did not reach {folder}", fix)
     return found

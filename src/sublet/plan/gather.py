@@ -11,6 +11,7 @@ from sublet.launch.fleet import Fleet
 from sublet.plan import machines
 from sublet.plan.headers import read as read_headers
 from sublet.plan.planner import Planner
+from sublet.playing import results
 from sublet.playing.session import Session, fleet_of
 from sublet_node.findings import Refusal
 
@@ -39,6 +40,6 @@ def with_fleet(session: Session, trial: str, probe: bool) -> tuple[Planner, Flee
         # A folder of our own is read while Ansible starts.
         here = pool.submit(read_headers, model) if model and model.is_folder and contents.is_in_reach(model) else None
         run = session.play("plan", trial=trial, probe=probe, has_headers=bool(here)).checked()
-    read = {"": {"trial_file": trial, "summary": here.result()}} if here else run.of("sublet_headers")
+    read = {"": {"trial_file": trial, "summary": here.result()}} if here else results.headers(run)
     fleet = fleet_of(run)
-    return from_results(fleet, run.of("sublet_hardware"), read), fleet
+    return from_results(fleet, results.hardware(run), read), fleet

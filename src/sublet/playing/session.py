@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sublet import console, lab
 from sublet.loan import lease
 from sublet.loan.steps import STEPS
-from sublet.playing import passwords, runner
+from sublet.playing import passwords, results, runner
 from sublet_node.findings import Refusal, refusal
 
 if TYPE_CHECKING:  # Status and teardown need no pydantic, which is slow to import.
@@ -113,8 +113,8 @@ class Session:
 def fleet_of(run: runner.Run) -> "Fleet":
     from sublet.launch.fleet import Fleet, Node
 
-    facts = run.of("sublet_facts")
-    return Fleet({name: Node(name, host, facts.get(name, {})) for name, host in run.of("sublet_host").items()})
+    facts = results.facts(run)
+    return Fleet({name: Node(name, host, facts.get(name, {})) for name, host in results.hosts(run).items()})
 
 
 def checked_trial(given: str | None, term: str | None = None) -> str:

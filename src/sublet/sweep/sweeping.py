@@ -11,6 +11,7 @@ from sublet.launch import context
 from sublet.loan import renewal
 from sublet.measure import bench, runs
 from sublet.plan import gather
+from sublet.playing import results
 from sublet.playing.session import Session
 from sublet.sweep import file
 from sublet.sweep.file import BASELINE
@@ -105,11 +106,11 @@ class Sweeper:
     def _seconds_left(self) -> float:
         """Until the first node's lease ends, each by its own clock."""
         done, left = self.session.play("clocks").checked(), math.inf
-        for node, facts in done.of("sublet_facts").items():
+        for node, facts in results.facts(done).items():
             if (loan := facts["loan"] or {}).get("id") != self.loan or loan.get("ending"):
                 raise refusal("step-missing", "The loan has ended", f"In a new one, pass --resume {self.loan}.", node)
             if ends := loan.get("ends", loan["deadline"]):
-                clock = done.results[node]["sublet_clock"]["clock"] or {"ahead": 0}
+                clock = results.clocks(done)[node] or {"ahead": 0}
                 left = min(left, ends - clock["ahead"] - time.time())
         return left
 

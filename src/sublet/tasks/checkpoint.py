@@ -87,8 +87,10 @@ def list_(_: Context, inventory: Text = None, json: bool = False) -> None:
 @command()
 def stop(_: Context, inventory: Text = None, json: bool = False) -> None:
     """End a copy that is under way. What has arrived stays, and a rerun resumes."""
+    from sublet.playing import results
+
     run = _holdings(inventory, stop_transfer=True)
-    stopped = {node: done["stopped"]["what"] for node, done in run.of("sublet_job").items() if done["stopped"]}
+    stopped = {node: job["what"] for node, job in results.stopped_jobs(run).items() if job}
     lines = [f"{node}: stopped {what}" for node, what in stopped.items()] or ["No copy was under way."]
     _conclude({"stopped": stopped}, lines, run.findings, json)
 

@@ -54,30 +54,31 @@ def ask(
 ) -> None:
     """Ask the model something."""
     from sublet import console
+    from sublet.playing import results
     from sublet.playing.session import Session
 
     if not prompt.strip():
         raise refusal("bad-argument", "There is nothing to ask", "Give a --prompt.")
     most = _number("--max-tokens", max_tokens, 1)
     run = Session(inventory).play("ask", prompt=prompt, max_tokens=most, chat=not raw).checked()
-    [asked] = run.of("sublet_server").values()
+    [asked] = results.server(run).values()
     console.show({"prompt": prompt, "answer": asked["answer"]}, [asked["answer"].strip()], json)
 
 
 def _reach(inventory: Text, node: Text) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """A node's name, facts and SSH arguments; by default the head's. Other nodes may be down."""
+    from sublet.playing import results
     from sublet.playing.session import Session
 
     run = Session(inventory).play("inspect", ssh=True)
-    hosts = run.of("sublet_host")
+    hosts = results.hosts(run)
     if not hosts:
         run.checked()
     name = node or next(iter(hosts.values()))["head"]
-    if name not in run.of("sublet_ssh"):
+    if not (access := results.ssh(run).get(name)):
         run.checked()
         raise refusal("bad-argument", f"The inventory has no {name!r}", f"Use one of {', '.join(hosts)}.")
-    arguments = {key: run.of("sublet_ssh")[name][key] for key in ("options", "destination")}
-    return name, run.of("sublet_facts")[name], arguments
+    return name, results.facts(run)[name], {"options": access["options"], "destination": access["destination"]}
 
 
 @command(

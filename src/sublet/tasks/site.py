@@ -43,13 +43,14 @@ def init(_: Context, hosts: Text = None, inventory: Text = None, ssh_config: Tex
 def discover(_: Context, inventory: Text = None, check: bool = False, json: bool = False) -> None:
     """Find each node's GPUs, network, environments and residents, and propose its host variables."""
     from sublet import console
+    from sublet.playing import results
     from sublet.playing.session import Session
     from sublet.site import proposal, writing
 
     session = Session(inventory)
     run = session.play("discover").checked()
-    found = {name: result["found"] for name, result in run.of("sublet_discover").items()}
-    known = {name: result["ansible_facts"]["discover_known"] for name, result in run.of("set_fact").items()}
+    found = results.discovered(run)
+    known = {name: each["discover_known"] for name, each in results.variables_set(run).items()}
     folder = (session.inventory if session.inventory.is_dir() else session.inventory.parent) / "host_vars"
     nodes, lines = {}, []
     for name, proposed in proposal.for_fleet(found).items():

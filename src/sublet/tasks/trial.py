@@ -42,6 +42,7 @@ def _run_steps(
     from sublet import trial as trials
     from sublet.launch import context
     from sublet.loan import bringup
+    from sublet.playing import results
     from sublet.playing.session import Session, checked_trial
 
     path, session = checked_trial(trial, lease), Session(inventory)
@@ -52,11 +53,11 @@ def _run_steps(
     if lease is not None and session.inspect().loan:
         console.advise("The loan that is open keeps its lease; invoke trial.extend changes it.")
     run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
-    copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in run.of("sublet_await").items()}
+    copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in results.copied(run).items()}
     served = bringup.served(run) if "serve" in names else {}
     more: dict[str, Any] = {"copied": copied} if "stage" in names else {}
     if "fabric" in names:
-        more["measured"] = next((e["measured"] for e in run.of("sublet_prove").values() if "measured" in e), {})
+        more["measured"] = next(iter(results.links(run).values()), {})
     _show_served({**served, **more, **run.outcome()}, json)
 
 
@@ -176,13 +177,14 @@ def audit(_: Context, inventory: Text = None, purge: bool = False, json: bool = 
     """Compare each node with its state at the start of the open or the last loan."""
     from sublet import console
     from sublet.loan.teardown import audit_lines, audited
+    from sublet.playing import results
     from sublet.playing.session import Session
 
     run = Session(inventory).play("audit", purge_store=purge)
     nodes, lines, findings = {}, [], list(run.findings)
-    for node, results in run.results.items():
-        if "differences" in (found := results.get("sublet_audit", {})):
-            nodes[node] = {"loan": found["loan"], "compared": found["compared"], **audited(results)}
+    for node, own in run.results.items():
+        if found := results.audits.among(own):
+            nodes[node] = {"loan": found["loan"], "compared": found["compared"], **audited(own)}
             against = (
                 f"against the start of loan {found['loan']}" if found["compared"] else "no starting state on record"
             )
@@ -200,12 +202,13 @@ def extend(_: Context, lease: str, inventory: Text = None, json: bool = False) -
     """Move every node's deadline."""
     from sublet import console
     from sublet.loan.lease import seconds_left
+    from sublet.playing import results
     from sublet.playing.session import Session
     from sublet_node.lease.lease import until
 
     seconds = seconds_left(lease)
     run = Session(inventory).play("extend", seconds=seconds)
-    moved = {node: {"deadline": each["deadline"]} for node, each in run.of("sublet_deadline").items()}
+    moved = {node: {"deadline": each} for node, each in results.deadlines(run).items()}
     lines = [f"{node}: held {until(each['deadline'])}" for node, each in moved.items()]
     console.show({"nodes": moved, "findings": [each.to_json() for each in run.findings]}, lines, json)
     console.report(run.findings)

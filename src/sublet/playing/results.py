@@ -1,0 +1,77 @@
+"""What the controller reads of a run's results: `results.facts(run)` gives each node's facts, and so on."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypedDict, TypeVar
+
+from sublet.playing.runner import Run
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reader(Generic[T]):
+    action: str
+    key: str = ""  # A node whose result lacks it is left out. Without one, the whole result is read.
+
+    def __call__(self, run: Run) -> dict[str, T]:
+        found = run.of(self.action).items()
+        return {node: each[self.key] if self.key else each for node, each in found if not self.key or self.key in each}
+
+    def among(self, results: Json) -> T | None:
+        """From the results of one node."""
+        return self(Run({"": results})).get("")
+
+
+class Undone(TypedDict):
+    loan: str | None
+    released: bool
+
+
+class Audit(TypedDict):
+    loan: str | None
+    compared: bool
+    differences: list[Json]
+
+
+class Collected(TypedDict, total=False):
+    run: str  # the run directory, if the copy reached it
+
+
+class Copied(TypedDict):
+    sent: list[str]
+    seconds: float
+
+
+class Access(TypedDict):
+    options: list[str]
+    destination: str
+
+
+hosts = Reader[Json]("sublet_host")
+facts = Reader[Json]("sublet_facts")
+ssh = Reader[Access]("sublet_ssh")
+discovered = Reader[Json]("sublet_discover", "found")
+variables_set = Reader[Json]("set_fact", "ansible_facts")
+probed = Reader[Json]("sublet_probe", "found")
+hardware = Reader[Json]("sublet_hardware")
+headers = Reader[Json]("sublet_headers")
+
+trials = Reader[Json]("sublet_trial")
+links = Reader[Json]("sublet_prove", "measured")
+server = Reader[Json]("sublet_server")
+benchmarks = Reader[str]("sublet_bench", "bench")
+clocks = Reader[dict[str, float] | None]("sublet_clock", "clock")
+
+deadlines = Reader[float | None]("sublet_deadline", "deadline")
+health = Reader[list[Json]]("sublet_health", "residents")
+undone = Reader[Undone]("sublet_undo")
+collected = Reader[Collected]("sublet_collect")
+audits = Reader[Audit]("sublet_audit")
+purged = Reader[list[Json]]("sublet_purge", "removed")
+
+holdings = Reader[Json]("sublet_holdings")
+copied = Reader[Copied]("sublet_await")
+stopped_jobs = Reader[Json | None]("sublet_job", "stopped")
+disposals = Reader[Json]("sublet_choose", "work")
+deleted = Reader[list[Json]]("sublet_delete", "removed")
