@@ -16,9 +16,9 @@
 
     - name: Report the residues, and what would keep a node lent
       sublet_refuse:
-        findings: "{{ problems }}"
+        findings: "{{ audit_findings }}"
       vars:
-        problems: >-
-          {{ __lease_purged.problems | default([]) + __lease_audited.problems
-             + __lease_guard.problems + __lease_members.problems }}
-      when: problems | length > 0
+        audit_findings: >-
+          {{ __lease_purged.findings | default([]) + __lease_audited.findings
+             + __lease_guard.findings + __lease_members.findings }}
+      when: audit_findings | length > 0

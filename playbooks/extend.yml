@@ -18,5 +18,5 @@
 
     - name: Report the members that keep their old deadline
       sublet_refuse:
-        findings: "{{ __lease_members.problems }}"
-      when: __lease_members.problems | length > 0
+        findings: "{{ __lease_members.findings }}"
+      when: __lease_members.findings | length > 0

@@ -27,5 +27,5 @@
 
     - name: Report what would keep a node lent
       sublet_refuse:
-        findings: "{{ __lease_guard.problems + __lease_members.problems }}"
-      when: (__lease_guard.problems + __lease_members.problems) | length > 0
+        findings: "{{ __lease_guard.findings + __lease_members.findings }}"
+      when: (__lease_guard.findings + __lease_members.findings) | length > 0

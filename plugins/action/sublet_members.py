@@ -20,4 +20,4 @@ class ActionModule(ActionBase):
         reports = {name: result for name, result in results.items() if "loans" in result}
         findings, news = members.account_for(task_vars["inventory_hostname"], reports, in_play)
         noted = self._execute_module(module_args={"news": news}, task_vars=task_vars) if news else {}
-        return {**noted, "changed": False, "problems": [each.to_json() for each in findings]}
+        return {**noted, "changed": False, "findings": [each.to_json() for each in findings]}

@@ -14,4 +14,4 @@ class ActionModule(ControllerAction):
         for path in named:
             self.say(f"will purge {task_vars['inventory_hostname']}:{path}")
         done: dict[str, Any] = self._execute_module("sublet_purge", {**arguments, "only": named}, task_vars=task_vars)
-        return {**done, "problems": [*result["problems"], *done.get("problems", [])]}
+        return {**done, "findings": [*result["findings"], *done.get("findings", [])]}

@@ -18,6 +18,5 @@ class ActionModule(ControllerAction):
         found = preflight.of_fleet(fleet, trials.load(Path(loaded["file"])), checked, read)
         speaker = fleet.head.name if fleet.head else next(iter(fleet.nodes))
         findings, warnings = ([each for each in listed if (each.node or speaker) == name] for listed in found)
-        findings += map(Finding.from_json, [*checked[name]["obstacles"], *loaded["problems"]])
-        warnings += map(Finding.from_json, checked[name]["doubts"])
+        findings += map(Finding.from_json, [*checked[name]["unjudged_findings"], *loaded["problems"]])
         return self.judge(task_vars, findings, warnings)

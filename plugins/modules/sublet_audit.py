@@ -14,7 +14,7 @@ from ansible.module_utils.sublet_node.module import serve
 def job(store: str, declared: list[dict[str, Any]], dry_run: bool) -> dict[str, Any]:
     found = audit.audit(store, declared)
     residues = [each.finding().to_json() for each in found["differences"] if each.category == RESIDUE]
-    return {**found, "differences": list(map(asdict, found["differences"])), "problems": residues}
+    return {**found, "differences": list(map(asdict, found["differences"])), "findings": residues}
 
 
 if __name__ == "__main__":

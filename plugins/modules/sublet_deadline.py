@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.sublet_node.findings import conclude
 from ansible.module_utils.sublet_node.lease import guard, lease
 from ansible.module_utils.sublet_node.ledger import ledger
 from ansible.module_utils.sublet_node.module import serve
@@ -27,7 +28,7 @@ def job(action: str, seconds: int | None, loan: str | None, dry_run: bool) -> di
     if action == "renew" and not dry_run:
         mended = guard.insist()
     times = {"deadline": book.loan["deadline"], "fuse": book.loan.get("fuse")}
-    return {"changed": changed or bool(mended), **times, "cautions": guard.cautions(mended)}
+    return {"changed": changed or bool(mended), **times, **conclude(guard.of_mending(mended))}
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import system
+from ansible.module_utils.sublet_node.findings import conclude
 from ansible.module_utils.sublet_node.lease import guard, members, timer
 from ansible.module_utils.sublet_node.ledger import ledger
 from ansible.module_utils.sublet_node.module import serve
@@ -17,14 +18,14 @@ def job(
 ) -> dict[str, Any]:
     if command is None:
         found = guard.look(ledger.read())
-        problems = [each.to_json() for each in found.findings()]
-        return {**found.to_json(), **members.report(inventory), "problems": problems}
+        findings = [each.to_json() for each in found.findings()]
+        return {**found.to_json(), **members.report(inventory), "findings": findings}
     if dry_run:
         return {"changed": True}
     system.outlive_terminal()
     program = base64.b64decode(command)
     mended = guard.insist(lambda: bool(timer.arm(program, units["service"], units["timer"])), fleet)
-    return {"changed": True, "cautions": guard.cautions(mended)}
+    return {"changed": True, **conclude(guard.of_mending(mended))}
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def job(declared: list[dict[str, Any]], loan: Any, reported: list[str], dry_run:
     """One that `loan` found unhealthy, or that is `reported` already, is listed but is no problem."""
     found = residents.health(declared)
     excused = set(reported).union((loan or {}).get("excused", []))
-    problems = [
+    findings = [
         Finding(
             "resident-unhealthy",
             f"{each['name']} is not healthy: {each['problem']}",
@@ -26,10 +26,10 @@ def job(declared: list[dict[str, Any]], loan: Any, reported: list[str], dry_run:
     named = {each["name"] for each in found if each["problem"] and not {each["unit"], each["name"]} & excused}.union(
         reported
     )
-    problems += (each.to_json() for each in residents.still_down(loan or {}, found, named))
+    findings += (each.to_json() for each in residents.still_down(loan or {}, found, named))
     unwell_before = {each["name"] for each in (loan or {}).get("baseline", {}).get("residents", []) if each["problem"]}
     found = [{**each, "unhealthy_before": each["name"] in unwell_before} for each in found]
-    return {"residents": found, "problems": problems}
+    return {"residents": found, "findings": findings}
 
 
 if __name__ == "__main__":

@@ -24,19 +24,19 @@ def job(
             message = f"Nothing was purged, because this node {holder}"
             return {
                 "removed": [],
-                "problems": [Finding("loan-held", message, "Run invoke trial.teardown --purge.").to_json()],
+                "findings": [Finding("loan-held", message, "Run invoke trial.teardown --purge.").to_json()],
             }
-        due, problems = [], []
+        due, findings = [], []
         for folder in stores.purgeable(store):
             if only is not None and folder not in map(os.path.realpath, only):
                 continue
             if reader := holdings.reader_of(folder):
                 message = f"{folder} was not purged, because {reader} is using it"
-                problems.append(Finding(RESIDUE, message, "Purge again when that has ended.").to_json())
+                findings.append(Finding(RESIDUE, message, "Purge again when that has ended.").to_json())
             else:
                 due.append(folder)
         removed = stores.purge(store, dry_run or plan, due)
-    return {"changed": any(each["size"] for each in removed), "removed": removed, "problems": problems}
+    return {"changed": any(each["size"] for each in removed), "removed": removed, "findings": findings}
 
 
 if __name__ == "__main__":

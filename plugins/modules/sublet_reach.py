@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node.findings import Refusal
+from ansible.module_utils.sublet_node.findings import conclude, standing
 from ansible.module_utils.sublet_node.module import serve
 from ansible.module_utils.sublet_node.serving import reach
 
 
 def job(address: str, interface: str, members: Any, port: int, waive: list[str], dry_run: bool) -> dict[str, Any]:
     peers = {name: member["address"] for name, member in members.items()}
-    if blocking := [each for each in reach.findings(address, interface, peers, port) if each.id not in waive]:
-        raise Refusal(*blocking)
+    conclude(standing(reach.findings(address, interface, peers, port), waive))
     return {}
 
 

@@ -6,15 +6,14 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import system
-from ansible.module_utils.sublet_node.findings import Refusal
+from ansible.module_utils.sublet_node.findings import conclude, standing
 from ansible.module_utils.sublet_node.machine import shm
 from ansible.module_utils.sublet_node.module import serve
 
 
 def job(object_store: int, waive: list[str], dry_run: bool) -> dict[str, Any]:
     live = shm.is_in_use()
-    if findings := [each for each in shm.ram_findings(object_store, live) if each.id not in waive]:
-        raise Refusal(*findings)
+    conclude(standing(shm.ram_findings(object_store, live), waive))
     size, free = system.space(shm.PATH)
     return {"size": size, "wanted": shm.wanted_size(object_store, size, free, live)}
 

@@ -29,7 +29,7 @@ def job(
         "loan": outcome.loan,
         "released": outcome.released,
         "reported": [e.get("resident", e["name"]) for e in outcome.handled if e["status"] != "done"],
-        "problems": [finding.to_json() for finding in outcome.findings],
+        "findings": [finding.to_json() for finding in outcome.findings],
     }
 
 

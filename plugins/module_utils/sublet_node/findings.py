@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 BAD_INPUT = frozenset({"bad-trial", "bad-inventory", "bad-argument", "bad-flags"})
@@ -59,6 +59,7 @@ class Finding:
     message: str
     fix: str
     node: str = ""  # Ansible knows a node's name; the node does not, so the controller fills it in.
+    stops: bool = True  # One that does not stop the step is a warning.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fix", advice(self.fix))
@@ -67,12 +68,16 @@ class Finding:
     def runbook(self) -> str:
         return f"runbooks/failures/{self.id}.md"
 
-    def to_json(self) -> dict[str, str]:
-        return {**asdict(self), "runbook": self.runbook}
+    def as_warning(self) -> Finding:
+        return replace(self, stops=False)
+
+    def to_json(self) -> dict[str, Any]:
+        said = {"id": self.id, "message": self.message, "fix": self.fix, "node": self.node, "runbook": self.runbook}
+        return said if self.stops else {**said, "stops": False}
 
     @classmethod
     def from_json(cls, data: dict[str, Any], node: str = "") -> Finding:
-        return cls(data["id"], data["message"], data["fix"], data.get("node") or node)
+        return cls(data["id"], data["message"], data["fix"], data.get("node") or node, data.get("stops", True))
 
     def __str__(self) -> str:
         where = f"{self.node}: " if self.node else ""
@@ -83,8 +88,9 @@ class Refusal(Exception):
     """Stops a step, with every finding that stands in its way."""
 
     def __init__(self, *findings: Finding, warnings: Sequence[Finding] = ()) -> None:
-        super().__init__("\n".join(map(str, findings)))
-        self.findings, self.warnings = list(findings), list(warnings)
+        self.findings = [each for each in findings if each.stops]
+        self.warnings = [*(each for each in findings if not each.stops), *warnings]
+        super().__init__("\n".join(map(str, self.findings)))
 
     def to_json(self, warnings_as: str = "warnings") -> dict[str, Any]:
         warnings = {warnings_as: [each.to_json() for each in self.warnings]} if self.warnings else {}
@@ -92,8 +98,23 @@ class Refusal(Exception):
 
     def result(self) -> dict[str, Any]:
         """As a failed Ansible task."""
-        return {"failed": True, "msg": str(self), **self.to_json("cautions")}
+        every = [*self.findings, *map(Finding.as_warning, self.warnings)]
+        return {"failed": True, "msg": str(self), "findings": [each.to_json() for each in every]}
 
 
 def refusal(id: str, message: str, fix: str, node: str = "") -> Refusal:
     return Refusal(Finding(id, message, fix, node))
+
+
+def standing(
+    findings: Iterable[Finding], waive: Collection[str], by_node: Mapping[str, Collection[str]] | None = None
+) -> list[Finding]:
+    """Those that are not waived. A finding about a node that `by_node` lists goes by that node's waivers."""
+    return [each for each in findings if each.id not in (by_node or {}).get(each.node, waive)]
+
+
+def conclude(findings: Sequence[Finding]) -> dict[str, Any]:
+    """Refuses if any stops the step. Otherwise gives the warnings, as a task's result."""
+    if any(each.stops for each in findings):
+        raise Refusal(*findings)
+    return {"findings": [each.to_json() for each in findings]} if findings else {}

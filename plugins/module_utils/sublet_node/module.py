@@ -16,6 +16,7 @@ def serve(module: Any, job: Callable[..., dict[str, Any]]) -> None:
         result = job(dry_run=module.check_mode, **module.params)
     except Refusal as refusal:
         module.fail_json(**refusal.result())
-    for caution in result.get("cautions", []):  # Findings that stop nothing; `warnings` is Ansible's own key.
-        module.warn(str(Finding.from_json(caution)))
+    for finding in map(Finding.from_json, result.get("findings", [])):
+        if not finding.stops:  # The others are for the role to refuse with, once it has done all that it can.
+            module.warn(str(finding))
     module.exit_json(**{"changed": False, **result})

@@ -6,5 +6,5 @@ __model_server_poll_seconds: 10
 __model_server_state: "{{ hostvars[sublet_host.head].__model_server_found.state | default('stopped') }}"
 __model_server_answered: "{{ __model_server_found if __model_server_ready is skipped else __model_server_ready }}"
 __model_server_stuck: >-
-  {{ ansible_play_hosts | map('extract', hostvars, '__model_server_cleared') | selectattr('problems', 'defined')
-     | map(attribute='problems') | flatten | length > 0 }}
+  {{ ansible_play_hosts | map('extract', hostvars, '__model_server_cleared') | selectattr('findings', 'defined')
+     | map(attribute='findings') | flatten | length > 0 }}

@@ -22,8 +22,8 @@
 
 - name: revert | Refuse while someone else is using the environment
   sublet_refuse:
-    findings: "{{ __python_runtime_purged.problems }}"
-  when: __python_runtime_purged.problems | default([]) | length > 0
+    findings: "{{ __python_runtime_purged.findings }}"
+  when: __python_runtime_purged.findings | default([]) | length > 0
 
 - name: revert | Remove the record
   ansible.builtin.file:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sublet.checkpoint import contents
 from sublet.trial import Model
-from sublet_node.findings import Finding, Refusal
+from sublet_node.findings import Finding, Refusal, standing
 from sublet_node.weights.manifests import Manifest
 from sublet_node.weights.structure import Damage
 
@@ -18,7 +18,9 @@ def manifest(
     """From what each node `found` there. Also gives the nodes that use it in place, and those that supply it."""
     if known and not model.shared and found[str(model.node)].get("absent"):
         return contents.without_source(model, known, say), {}, {}
-    findings = [each for node in found for each in _findings(model, node, found, waived + hosts[node]["waive"])]
+    findings = [
+        each for node in found for each in standing(_findings(model, node, found), waived + hosts[node]["waive"])
+    ]
     if findings:
         raise Refusal(*findings)
     everywhere = dict.fromkeys(found, model.folder)
@@ -32,7 +34,7 @@ def manifest(
     return listed, everywhere if usable else {}, everywhere
 
 
-def _findings(model: Model, node: str, found: ByNode, waived: list[str]) -> Iterator[Finding]:
+def _findings(model: Model, node: str, found: ByNode) -> Iterator[Finding]:
     own = found[node]
     if own.get("absent"):
         fix = "Mount it at the same path on every GPU node." if model.shared else "Correct model.source."
@@ -41,7 +43,7 @@ def _findings(model: Model, node: str, found: ByNode, waived: list[str]) -> Iter
     yield from (contents.finding(model.folder, Damage(*each), node) for each in own["damage"])
     if not model.shared or own["damage"]:
         return
-    if own["unreadable"] and "serving-user" not in waived:
+    if own["unreadable"]:
         fix = "Let every user enter its folders and read it."
         yield Finding("serving-user", f"The serving user cannot read {own['unreadable']}", fix, node)
     first = next(name for name, each in found.items() if each.get("damage") == [])

@@ -80,7 +80,8 @@ def _runtimes(fleet: Fleet, trial: Trial, checked: ByNode) -> Iterator[Finding]:
             continue
         machine = node.facts["machine"]
         is_built = files.fingerprint(trial.runtime.wanted()) in node.facts["runtimes"]
-        may_adopt = node.host["environment"] and not any(each["id"] == "version-mismatch" for each in found["doubts"])
+        ids = {each["id"] for each in found["unjudged_findings"]}
+        may_adopt = node.host["environment"] and "version-mismatch" not in ids
         is_known = lock.location(trial.runtime, machine).exists()
         if node.takes_part(trial) and is_known and not (is_built or may_adopt):
             with suppress(Refusal):

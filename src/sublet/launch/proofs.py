@@ -61,9 +61,7 @@ def most_seconds(request: Json) -> int:
 
 def read(found: Json) -> tuple[list[Finding], list[Finding], list[str]]:
     """Findings, warnings, and lines to show."""
-    findings = [
-        Finding(message=each["message"], node=each["node"], **_FAILURES[each["stage"]]) for each in found["failures"]
-    ]
+    findings = [Finding.from_json({**each, **_FAILURES[each["stage"]]}) for each in found["failures"]]
     links = found.get("measured", {}).get("links", {})
     findings += (finding for node, link in links.items() for finding in _detour(node, link))
     warnings = [warning for node, link in links.items() for warning in _slowness(node, link)]

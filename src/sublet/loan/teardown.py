@@ -78,19 +78,19 @@ def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict
 
 
 def _outcome(results: dict[str, Any], unreached: bool, missing: bool = False) -> dict[str, Any]:
-    undone, facts = read.undone.among(results), read.facts.among(results) or {}
+    undone, facts = read.undone.among(results) or {}, read.facts.among(results) or {}
     held, last = facts.get("loan") or {}, facts.get("last_loan") or {}
     kept = {each["path"]: each["size"] for each in facts.get("checkpoints", {}).values()}
     # The timer may have finished the loan between two of the teardown's tasks.
-    loan = (undone and undone["loan"]) or (None if read.collected.among(results) is None else last.get("id"))
-    released = bool(undone and undone["released"]) or bool(
+    loan = undone.get("loan") or (None if read.collected.among(results) is None else last.get("id"))
+    released = undone.get("released", False) or bool(
         loan and not held and loan == last.get("id") and not last["outstanding"]
     )
     return {
         "loan": loan,
         "reached": not (unreached or missing),
         "missing": missing,
-        "known": not missing and (released or bool(undone and (undone["loan"] or facts))),
+        "known": not missing and (released or bool(undone.get("loan") or (undone and facts))),
         "released": released and not missing,
         "unguarded": facts.get("guard", {}).get("problem") if held and not released else None,
         "outstanding": held.get("outstanding", []),

@@ -4,13 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 from ansible.plugins.action import ActionBase
 
 from sublet.playing import proxies
-from sublet_node.findings import Finding, Refusal
+from sublet_node.findings import Finding, Refusal, conclude, standing
 
 if TYPE_CHECKING:
     from sublet.launch.fleet import Fleet
@@ -54,18 +53,15 @@ class ControllerAction(ActionBase):
 
     def judge(self, task_vars: Any, findings: Sequence[Finding], warnings: Sequence[Finding] = ()) -> dict[str, Any]:
         """Refuses with the findings that are not waived for their nodes. Gives such warnings as a task's result."""
-
-        def is_waived(each: Finding) -> bool:
-            node = each.node or task_vars["inventory_hostname"]
-            return each.id in self.variables_of(task_vars, node)["sublet_trial"]["waive"]
-
-        if waived := sorted({each.id for each in findings if is_waived(each)}):
-            self.say(f"{task_vars['inventory_hostname']}: waived {', '.join(waived)}")
-        for warning in (warnings := list(filterfalse(is_waived, warnings))):
-            self._display.warning(str(replace(warning, node=warning.node or task_vars["inventory_hostname"])))
-        if blocking := list(filterfalse(is_waived, findings)):
-            raise Refusal(*blocking, warnings=warnings)
-        return {"cautions": [each.to_json() for each in warnings]}
+        name, every = task_vars["inventory_hostname"], [*findings, *map(Finding.as_warning, warnings)]
+        nodes = {each.node or name for each in every}
+        waivers = {node: self.variables_of(task_vars, node)["sublet_trial"]["waive"] for node in nodes}
+        left = standing(every, waivers.get(name, ()), waivers)
+        if waived := sorted({each.id for each in every if each.stops and each not in left}):
+            self.say(f"{name}: waived {', '.join(waived)}")
+        for warning in (each for each in left if not each.stops):
+            self._display.warning(str(replace(warning, node=warning.node or name)))
+        return conclude(left)
 
     def show(self, progress: str) -> None:
         """As `say`, but the next line may take its place."""

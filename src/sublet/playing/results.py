@@ -23,7 +23,7 @@ class Reader(Generic[T]):
         return self(Run({"": results})).get("")
 
 
-class Undone(TypedDict):
+class Undone(TypedDict, total=False):
     loan: str | None
     released: bool
 

@@ -319,11 +319,12 @@ class _Events:
                 said = str(failure["stdout"]).strip()[-1500:]
             unforeseen = Finding("task-failed", f"{task}: {said}", "Remove the cause and run this command again.")
             for finding in failure.get("findings") or [unforeseen.to_json()]:
-                self._add(Finding.from_json(finding, node))
+                if (found := Finding.from_json(finding, node)).stops:
+                    self._add(found)
 
     def _warned(self, node: str, result: dict[str, Any]) -> None:
-        for warning in (Finding.from_json(each, node) for each in result.get("cautions", [])):
-            if warning not in self.run.warnings:
+        for warning in (Finding.from_json(each, node) for each in result.get("findings", [])):
+            if not warning.stops and warning not in self.run.warnings:
                 self.run.warnings.append(warning)
                 self.listener.note(f"Warning: {warning}".replace("\n", "\n      "))
 

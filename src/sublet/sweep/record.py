@@ -17,7 +17,7 @@ from sublet.sweep import file, ranking
 from sublet.sweep.file import BASELINE, Variant
 from sublet.trial import Trial
 from sublet_node import files
-from sublet_node.findings import Refusal, refusal
+from sublet_node.findings import Refusal, refusal, standing
 
 Json = dict[str, Any]
 
@@ -70,10 +70,9 @@ class Record:
         if not planner.trial.runtime.engine.is_planned:
             return
         run = planner.run()
-        for each in (*run.findings, *run.foregone):
-            node = fleet.nodes.get(each.node) or fleet.head
-            if each.id not in (*planner.trial.waive, *(node.host["waive"] if node else [])):
-                yield each.message
+        waivers = {node.name: [*planner.trial.waive, *node.host["waive"]] for node in fleet}
+        heads = waivers[fleet.head.name] if fleet.head else planner.trial.waive
+        yield from (each.message for each in standing([*run.findings, *run.foregone], heads, waivers))
         load, context = self.sweep.bench, run.settings.context
         if context and load.prompt_tokens + load.output_tokens > context:
             yield f"A context of {context} is too short for the benchmark's requests"

@@ -47,7 +47,7 @@ def folder(monkeypatch, program):
 def test_the_guard_and_preflight_see_what_the_kernel_allows(folder, grant, bits):
     grant(folder, bits)
     host = {"user": "vllm", "archive": str(folder), "store": str(folder / "store")}
-    assert [each.id for each in trust.doubts(host)] == ["serving-user"] * (bits == 7)
+    assert [each.id for each in trust.of_archive(host)] == ["serving-user"] * (bits == 7)
     assert any("cannot enter" in each.message for each in preflight._user(host)) == (bits == 0)
 
 
@@ -66,4 +66,4 @@ def test_with_no_answer_the_guard_assumes_the_worst(folder, monkeypatch):
     folder.chmod(0o775)
     monkeypatch.setattr(sys, "executable", str(folder / "gone"))
     assert access.allows("vllm", os.W_OK, str(folder)) is None
-    assert [each.id for each in trust.doubts({"user": "vllm", "archive": str(folder)})] == ["serving-user"]
+    assert [each.id for each in trust.of_archive({"user": "vllm", "archive": str(folder)})] == ["serving-user"]

@@ -30,7 +30,7 @@ def store(tmp_path, monkeypatch):
 
 
 def ways_in(archive):
-    return [each.message for each in trust.doubts({"user": "vllm", "archive": str(archive)})]
+    return [each.message for each in trust.of_archive({"user": "vllm", "archive": str(archive)})]
 
 
 @pytest.mark.parametrize(("mode", "is_open"), [(0o755, False), (0o775, True), (0o777, True), (0o1777, False)])
@@ -55,7 +55,7 @@ def test_the_store_the_ledger_roots_python_and_docker_are_obstacles(store, sandb
     for folder in (store, sandbox):
         folder.chmod(0o777)
     host = {"user": "vllm", "store": str(store), "residents": []}
-    found = [each.message.rpartition("so ")[2] for each in trust.obstacles(host)]
+    found = [each.message.rpartition("so ")[2] for each in trust.findings(host)]
     assert found == [
         "could become root",
         "the ledger",
@@ -82,7 +82,7 @@ def test_root_runs_no_residents_script_that_the_serving_user_can_change(store, t
     for name, mode in (("run", 0o755), ("a b.sh", 0o644), ("log", 0o644)):
         (theirs / name).touch(mode)
     resident = json.loads(json.dumps({"name": "web", **declared}).replace("{0}", str(theirs)))
-    found = trust.obstacles({"user": "vllm", "store": str(store), "residents": [resident]})
+    found = trust.findings({"user": "vllm", "store": str(store), "residents": [resident]})
     said = f"vllm can change {theirs}, and so a command that root runs for web"
     assert [each.message for each in found if "web" in each.message] == [said] * is_open
 

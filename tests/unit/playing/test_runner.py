@@ -9,7 +9,7 @@ import pytest
 from stand_ins import ids, refused
 
 from sublet.playing import runner
-from sublet_node.findings import Finding, refusal
+from sublet_node.findings import Finding, Refusal, refusal
 
 
 def event(kind, node="node-a", task="role : part | Do it", action="ansible.builtin.command", **result):
@@ -63,6 +63,15 @@ def test_listener_hears_tasks_notes_and_each_playbooks_outcome(play):
     )
     assert (doing, notes, finished) == (["Do it", "Loading 40%"], ["node-a: patched", "hashing"], [True, False])
     assert run.changed
+
+
+def test_a_warning_is_shown_once_whether_or_not_its_task_fails_and_is_never_a_failure(play):
+    slow, skewed = (Finding(id, "It is off", "Look.", "node-a", stops=False) for id in ("fabric-slow", "clock-skew"))
+    busy, notes = Finding("gpu-busy", "It is busy", "Wait.", "node-a"), []
+    # What a task that passes finds is for its role to refuse with, or not.
+    passing = ok(action="sublet_guard", findings=[slow.to_json(), Finding("residue", "Left", "Look.").to_json()])
+    run = play(passing, failed(**Refusal(busy, slow, skewed).result()), listener=runner.Listener(note=notes.append))
+    assert (run.findings, run.warnings, len(notes)) == ([busy], [slow, skewed], 2)
 
 
 def test_refusal_arrives_once_with_its_node(play):

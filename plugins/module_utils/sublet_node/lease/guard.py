@@ -141,7 +141,7 @@ def insist(arm: Callable[[], bool] | None = None, members: lease.Loan | None = N
     return found.problem
 
 
-def cautions(mended: str | None) -> list[dict[str, str]]:
+def of_mending(mended: str | None) -> list[Finding]:
     message = f"Its lease timer was started again, because {mended}"
     fix = "Ask the node's owner whether that was meant."
-    return [Finding("lease-unguarded", message, fix).to_json()] if mended else []
+    return [Finding("lease-unguarded", message, fix, stops=False)] if mended else []

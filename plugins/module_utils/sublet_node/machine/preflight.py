@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from .. import layout, system
@@ -29,30 +30,29 @@ FIRST_LOGIN_UID = 1000
 
 
 def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
-    """`obstacles` stop the trial and `doubts` do not. The rest is for the controller's checks."""
+    """Its findings have not been set against the waivers. The rest is for the controller's checks."""
     if not (takes_part := wanted.get("takes_part", True)):
         host = {**host, "gpus": [], "environment": None}
-    began, plan = time.time(), quiet.plan(host["residents"])
-    obstacles = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(wanted["ports"]), *plan.findings]
+    began, plan, borrowing = time.time(), quiet.plan(host["residents"]), wanted["borrowing"]
+    findings = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(wanted["ports"]), *plan.findings]
     if takes_part:
-        obstacles += _memory(host, wanted["object_store"], wanted.get("uses_ray", True))
-    doubts = [*_versions(host, wanted["versions"]), *neighbours.other_rays(host["residents"])]
-    doubts += equipment.narrow_links(host)
-    obstacles += trust.obstacles(host)
-    (obstacles if wanted["borrowing"] else doubts).extend(quiet.harm_of_reloading(host["residents"], plan))
-    doubts += trust.doubts(host)
+        findings += _memory(host, wanted["object_store"], wanted.get("uses_ray", True))
+    findings += map(Finding.as_warning, _versions(host, wanted["versions"]))
+    findings += map(Finding.as_warning, [*neighbours.other_rays(host["residents"]), *equipment.narrow_links(host)])
+    findings += (replace(each, stops=borrowing) for each in quiet.harm_of_reloading(host["residents"], plan))
+    findings += trust.findings(host)
     for each in plan.health:
         if each["state"] == "unhealthy":
+            message = f"{each['name']} is unhealthy already: {each['problem']}"
             fix = "Tell its owner. It is started again after the loan, and its state is not held against the trial."
-            doubts.append(Finding("resident-unhealthy", f"{each['name']} is unhealthy already: {each['problem']}", fix))
-    if host["gpus"] and not any(each.id == "gpu-missing" for each in obstacles):
-        obstacles += equipment.findings(host, wanted)
+            findings.append(Finding("resident-unhealthy", message, fix, stops=False))
+    if host["gpus"] and not any(each.id == "gpu-missing" for each in findings):
+        findings += equipment.findings(host, wanted)
         stopped = [Owner("unit", each["name"], each.get("user")) for each in plan.entries if each["kind"] == "unit"]
         for finding, is_sure in neighbours.on_gpus(host, wanted["gpu_share"], stopped):
-            (obstacles if is_sure and wanted["borrowing"] else doubts).append(finding)
+            findings.append(replace(finding, stops=bool(is_sure and borrowing)))
     return {
-        "obstacles": [each.to_json() for each in obstacles],
-        "doubts": [each.to_json() for each in doubts],
+        "unjudged_findings": [each.to_json() for each in findings],  # As `findings`, a waived warning would be shown.
         "hardware": hardware.measure(host["fabric_interface"], host["residents"]) if host["gpus"] else {},
         "glibc": platform.libc_ver()[1],
         "networks": list(discovery.networks()),

@@ -19,7 +19,7 @@ from . import access
 ROOT_IN_EFFECT = ("root", "disk", "docker", "lxd", "incus-admin", "libvirt")
 
 
-def obstacles(host: dict[str, Any]) -> Iterator[Finding]:
+def findings(host: dict[str, Any]) -> Iterator[Finding]:
     user, identity = host["user"], system.as_user(host["user"])
     for group in ROOT_IN_EFFECT:
         if identity["user"] and system.group_id(group) in identity["extra_groups"]:
@@ -31,6 +31,13 @@ def obstacles(host: dict[str, Any]) -> Iterator[Finding]:
     for resident in host["residents"]:
         for program in _roots_programs(resident):
             yield from _exposed(user, program, f"a command that root runs for {resident['name']}")
+    yield from of_archive(host)
+
+
+def of_archive(host: dict[str, Any]) -> Iterator[Finding]:
+    """Only warnings: an archive is often a mount that has no owners to speak of."""
+    if archive := host.get("archive"):
+        yield from map(Finding.as_warning, _exposed(host["user"], archive, "the archived weights"))
 
 
 def _roots_programs(resident: dict[str, Any]) -> list[str]:
@@ -45,12 +52,6 @@ def _roots_programs(resident: dict[str, Any]) -> list[str]:
             words += lexer
     named = (each for each in words if each.startswith("/") and os.path.isfile(each))
     return sorted({each for each in named if os.access(each, os.X_OK) or each.endswith((".sh", ".py"))})
-
-
-def doubts(host: dict[str, Any]) -> Iterator[Finding]:
-    """An archive is often a mount that has no owners to speak of."""
-    if host.get("archive"):
-        yield from _exposed(host["user"], host["archive"], "the archived weights")
 
 
 def _exposed(user: str, path: str, what: str) -> Iterator[Finding]:

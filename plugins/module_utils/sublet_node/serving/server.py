@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from .. import client, files, layout, system
-from ..findings import Refusal, refusal
+from ..findings import Refusal, conclude, refusal
 from . import diagnosis, logs
 
 # The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
@@ -87,8 +87,8 @@ def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]
         _raise_if_dead(served)
         message = f"The server listens but does not answer: {error}"
         raise refusal("server-failed", message, "Read invoke trial.logs.") from error
-    notes = [each.to_json() for each in diagnosis.remarks(logs.from_start(served["log"]), served)]
-    return {"answer": answer, "health": f"{_url(served)}/health", **({"cautions": notes} if notes else {})}
+    remarks = [each.as_warning() for each in diagnosis.remarks(logs.from_start(served["log"]), served)]
+    return {"answer": answer, "health": f"{_url(served)}/health", **conclude(remarks)}
 
 
 def state() -> dict[str, Any]:
