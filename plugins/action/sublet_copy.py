@@ -25,7 +25,9 @@ class ActionModule(JobAction):
             may_fetch = target and (target["hub"] == "open" or (target["hub"] == "token" and _hub_token()))
             hub = hub_of(hosts[name], manifest) if may_fetch else None
             port = hosts[name]["ray_port"] + layout.TRANSFER_PORT_OFFSET
-            parties[name] = routes.Party(name, facts["address"], port, copies, target, hub)
+            parties[name] = routes.Party(
+                name, facts["address"], port, copies, target, hub, waive=place.get("waive", ())
+            )
         routes.plan(manifest, list(parties.values()), work.get("has_origin", False))
 
         party = parties[task_vars["inventory_hostname"]]

@@ -14,15 +14,8 @@ PROGRESS_BYTES = 64 << 20
 
 
 class ActionModule(ControllerAction):
-    def act(
-        self,
-        task_vars: Any,
-        dest: str,
-        files: list[Any],
-        uploader: str,
-        expansion: int = 1,
-    ) -> dict[str, Any]:
-        """Each file has a `path` on the controller."""
+    def act(self, task_vars: Any, dest: str, files: list[Any], **room: Any) -> dict[str, Any]:
+        """Each file has a `path` on the controller. The other arguments are those of sublet_receive."""
         listed = [{key: file[key] for key in ("name", "size", "sha256")} for file in files]
 
         def receive(**more: Any) -> dict[str, Any]:
@@ -31,7 +24,7 @@ class ActionModule(ControllerAction):
             result.pop("invocation", None)
             return result
 
-        before = receive(uploader=uploader, expansion=expansion)
+        before = receive(**room)
         if before.get("failed") or not before["missing"]:
             return before
         due = [file for file in files if file["name"] in before["missing"]]

@@ -10,10 +10,12 @@ from ansible.module_utils.sublet_node.module import serve
 from ansible.module_utils.sublet_node.weights.shelf import part_of
 
 
-def job(dest: str, files: list[Any], uploader: str | None, expansion: int, dry_run: bool) -> dict[str, Any]:
+def job(
+    dest: str, files: list[Any], uploader: str | None, expansion: int, waive: list[str], dry_run: bool
+) -> dict[str, Any]:
     missing, accepted = receive.settle(dest, files, dry_run)
     if missing and uploader:
-        receive.make_room(dest, expansion * sum(file["size"] for file in missing), uploader, dry_run)
+        receive.make_room(dest, expansion * sum(file["size"] for file in missing), uploader, dry_run, waive)
     return {
         "changed": accepted,
         "missing": {file["name"]: part_of(dest, file) for file in missing},
@@ -25,6 +27,7 @@ if __name__ == "__main__":
         "dest": {"type": "str", "required": True},
         "files": {"type": "list", "required": True},
         "uploader": {"type": "str"},
+        "waive": {"type": "list", "default": []},
         "expansion": {"type": "int", "default": 1},
     }
     serve(AnsibleModule(arguments, supports_check_mode=True), job)

@@ -13,9 +13,9 @@ from ansible.module_utils.sublet_node.module import serve
 
 def job(object_store: int, waive: list[str], dry_run: bool) -> dict[str, Any]:
     live = shm.is_in_use()
-    conclude(standing(shm.ram_findings(object_store, live), waive))
+    conclude(standing(shm.ram_findings(object_store, live) + shm.size_findings(object_store, live), waive))
     size, free = system.space(shm.PATH)
-    return {"size": size, "wanted": shm.wanted_size(object_store, size, free, live)}
+    return {"size": size, "wanted": shm.wanted_size(object_store, size, free, live) if shm.can_grow() else size}
 
 
 if __name__ == "__main__":

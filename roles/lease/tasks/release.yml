@@ -12,8 +12,7 @@
         loan: "{{ sublet_facts.loan or sublet_facts.last_loan }}"
       when: >-
         __lease_restored.loan is not none
-        or (sublet_facts.loan is none and sublet_facts.last_loan is not none
-            and 'operator' not in sublet_facts.last_loan.ending | default(''))
+        or (sublet_facts.loan is none and sublet_facts.last_loan is not none and not sublet_facts.last_loan.by_operator)
   always:
     - name: release | Undo the rest and close the ledger
       sublet_undo:

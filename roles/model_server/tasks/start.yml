@@ -49,6 +49,7 @@
         record: "{{ sublet_host.store }}/checkpoints/{{ sublet_trial.checkpoint_key }}.json"
         path: "{{ sublet_host.layout.model }}"
         user: "{{ sublet_host.user }}"
+        waive: "{{ sublet_trial.waive }}"
       when: not ansible_check_mode
 
 - name: start | Give the GPU nodes the trial's tuned MoE configurations

@@ -32,6 +32,7 @@
         files: "{{ __python_runtime_bundle.files }}"
         dest: "{{ __python_runtime_ours }}.packages/files"
         uploader: "{{ sublet_facts.login }}"
+        waive: "{{ sublet_trial.waive }}"
         expansion: 5  # the packages, and the environment that they unpack to
 
     - name: build | Install the packages

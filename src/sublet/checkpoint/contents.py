@@ -97,7 +97,7 @@ def of_files(model: Model, listed: list[File], commit: str | None = None) -> Man
 
 def finding(source: str, damage: Damage, node: str = "") -> Finding:
     message = f"{source}: {damage.name} {damage.cause}"
-    if damage.kind == "unreadable" or damage.cause.endswith("not a checkpoint"):
+    if damage.kind in ("unreadable", "no-checkpoint"):
         return Finding("checkpoint-source", message, "Check the path or id, and any include or exclude.", node)
     return Finding("checkpoint-damaged", message, "Fetch that file again, or use another revision.", node)
 

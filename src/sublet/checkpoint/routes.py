@@ -1,11 +1,12 @@
 """From where each node gets each file that it lacks. A file enters the fleet once, and then goes over the fabric."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from sublet_node import system
-from sublet_node.findings import Finding, Refusal
+from sublet_node.findings import Finding, Refusal, standing
+from sublet_node.weights import shelf
 from sublet_node.weights.manifests import File, Manifest
 
 
@@ -22,6 +23,7 @@ class Party:
     offered: dict[str, str] = field(default_factory=dict)  # each file's folder
     coming: list[str] = field(default_factory=list)  # offered before it has arrived
     peers: set[str] = field(default_factory=set)
+    waive: Collection[str] = ()
 
     def lacks(self, name: str) -> bool:
         return self.target is not None and name in self.copies[self.target["folder"]]
@@ -67,7 +69,7 @@ def plan(manifest: Manifest, parties: list[Party], has_origin: bool) -> None:
                 party.wanted.append((name, [entry.offer(name, (entry.target or {})["folder"], party)]))
         elif lacking:
             findings.append(_no_good_copy(file, parties))
-    findings += (finding for party in parties for finding in _obstacles(party, manifest))
+    findings += (finding for party in parties for finding in standing(_findings(party, manifest), party.waive))
     if findings:
         raise Refusal(*findings)
 
@@ -81,7 +83,7 @@ def _no_good_copy(file: File, parties: list[Party]) -> Finding:
     return Finding("checkpoint-damaged", f"No node has a good copy of {name}: {causes}", fix)
 
 
-def _obstacles(party: Party, manifest: Manifest) -> Iterator[Finding]:
+def _findings(party: Party, manifest: Manifest) -> Iterator[Finding]:
     uses_fabric = party.offered or any("peer" in route for _, routes in party.wanted for route in routes)
     if uses_fabric and not party.address:
         message = "Weights go over the fabric, and sublet_fabric_interface is not up with an IPv4 address"
@@ -104,7 +106,7 @@ def tell(party: Party, manifest: Manifest, say: Callable[[str], None]) -> None:
     if not party.target or not party.wanted:
         return
     for name, fault in party.copies[party.target["folder"]].items():
-        if fault != "is missing":
+        if fault != shelf.MISSING:
             say(f"{party.name}: {name} {fault}, and will be replaced")
     origins = {
         each.get("peer") or each.get("folder") or ("the hub" if "hub" in each else "the controller")

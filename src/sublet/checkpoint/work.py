@@ -27,7 +27,8 @@ def staging(
     """`in_place` and `source` give, by node, a folder that is not ours and has just been verified."""
     places = {}
     for name, host in hosts.items():
-        reader = None if "serving-user" in (*waived, *host["waive"]) else host["user"]
+        waive = [*waived, *host["waive"]]
+        reader = None if "serving-user" in waive else host["user"]
         copies = bool(host["gpus"]) and name not in in_place
         if host["gpus"] or host["archive"] or name in source:
             # vLLM has no shard filter for a pipeline stage, so every GPU node needs every file.
@@ -36,6 +37,7 @@ def staging(
                 "in_place": {"root": store_of(host), "path": in_place[name]} if name in in_place else None,
                 "others": [host["archive"]] if host["archive"] else [],
                 "source": source.get(name),
+                "waive": waive,
             }
     return {"what": f"staging {manifest['source']}", "manifest": manifest, "keys": [key], "places": places}
 

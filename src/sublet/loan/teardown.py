@@ -12,6 +12,7 @@ from sublet_node import system
 from sublet_node.audit.audit import CHANGED, KEPT, ON_LOAN, UNKNOWN
 from sublet_node.findings import RESIDUE, Finding
 from sublet_node.lease import lease
+from sublet_node.ledger.ledger import by_operator
 
 CATEGORIES = {KEPT: "kept on purpose", CHANGED: "changed by someone else", UNKNOWN: "unknown", RESIDUE: "RESIDUE"}
 
@@ -96,6 +97,7 @@ def _outcome(results: dict[str, Any], unreached: bool, missing: bool = False) ->
         "outstanding": held.get("outstanding", []),
         "deadline": held.get("deadline"),
         "ending": last.get("ending") if loan == last.get("id") else None,
+        "by_operator": released and (loan != last.get("id") or by_operator(last)),
         "residents": read.health.among(results) or [],
         "weights": [{"path": path, "size": size} for path, size in kept.items()],
         **audited(results),
@@ -120,7 +122,7 @@ def describe(outcome: dict[str, Any]) -> list[str]:
 
 def _headline(found: dict[str, Any]) -> str:
     if found["released"]:
-        return "given back" if "operator" in (found["ending"] or "operator") else found["ending"]
+        return found["ending"] if found["ending"] and not by_operator(found) else "given back"
     if found.get("missing"):
         return "UNKNOWN. It is in the loan, but not in this inventory"
     if not found["reached"]:
@@ -148,8 +150,8 @@ def resident_line(resident: dict[str, Any]) -> str:
 
 def audit_lines(found: dict[str, Any]) -> list[str]:
     lines = [f"  purged {each['path']} ({system.amount(each['size'])})" for each in found["purged"]]
-    listed = [each for each in found["differences"] if each["detail"] != ON_LOAN]
-    if on_loan := sum(each.get("count", 1) for each in found["differences"] if each["detail"] == ON_LOAN):
+    listed = [each for each in found["differences"] if not each.get("on_loan")]
+    if on_loan := sum(each.get("count", 1) for each in found["differences"] if each.get("on_loan")):
         lines.append(f"  {on_loan} differences are {ON_LOAN}; --json lists them")
     for category, title in CATEGORIES.items():
         if differences := [each for each in listed if each["category"] == category]:

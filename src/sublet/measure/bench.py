@@ -36,12 +36,12 @@ def findings(measurement: runs.Measurement) -> list[Finding]:
     ]
 
 
-def cautions(measurement: runs.Measurement) -> list[str]:
+def cautions(measurement: runs.Measurement, of_cold: bool = True) -> list[str]:
     """What a reader of its figures should know."""
     said, phases = [], measurement.phases
-    if "unproven" in phases:
+    if of_cold and "unproven" in phases:
         said.append(f"{NO_COLD}: the server's log and counters do not show that its first request was ours alone.")
-    elif "cold" not in phases:
+    elif of_cold and "cold" not in phases:
         said.append(f"{NO_COLD}: no request was timed before the server's first answer.")
     if (done := len(phases.get("load", {}).get("passes", []))) < measurement.bench.get("settings", {}).get("passes", 0):
         said.append(f"The benchmark was cut short, after {done} of its passes under load.")

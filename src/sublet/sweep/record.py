@@ -104,7 +104,7 @@ class Record:
         variant.update(
             outcome="measured",
             reason="",
-            notes=[each for each in bench.cautions(found) if not each.startswith(bench.NO_COLD)],
+            notes=bench.cautions(found, of_cold=False),
             passes=variant["passes"] + [{key: each[key] for key in ranking.MEASURES} for each in passes],
             served={key: found.trial[key] for key in ("serve", "layer_split")},
         )

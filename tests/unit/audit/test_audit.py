@@ -90,6 +90,7 @@ def test_open_loans_own_changes_are_kept_on_purpose(lent, differences, systemd, 
     found = differences()
     assert {"stt.service", layout.SERVER_UNIT, "*:8000", "*:9000"} < set(found)
     assert {(each.category, each.detail, each.remove) for each in found.values()} == {(KEPT, ON_LOAN, None)}
+    assert all(each.on_loan for each in found.values())
 
 
 def test_what_others_did_is_theirs(lent, differences, systemd, program, sandbox, tmp_path, monkeypatch):

@@ -96,6 +96,23 @@ def test_lost_watch_ends_the_loan_after_its_grace(watch, clock, event):
     ]
 
 
+def test_a_peer_named_operator_does_not_pass_for_a_teardown(watch, clock):
+    watch("operator-1.service", "peer-lost")("failed")
+    assert cause() is None
+    clock.advance(GRACE)
+    assert cause() == "peer-lost"
+    assert ledger.last_closed().summary()["by_operator"] is False
+
+
+@pytest.mark.parametrize("released", [False, True], ids=["today", "as-the-release-recorded-it"])
+def test_a_teardown_is_known_as_one(watch, released):
+    undo.undo()
+    book = ledger.last_closed()
+    if released:
+        del book.loan["by_operator"]
+    assert book.summary()["by_operator"] is True
+
+
 def test_recovery_starts_the_grace_afresh(watch, clock):
     server = watch("server.service")
     for state, wait in (("failed", GRACE), ("active", 1), ("failed", GRACE - 1), ("failed", 1)):

@@ -11,6 +11,7 @@ from sublet_node.findings import RESIDUE, Finding
 
 CLOSED = {"id": "1", "ending": "given back by the operator", "outstanding": []}
 EXPIRED = CLOSED | {"ending": "given back by the node, at the end of the lease"}
+LOST = CLOSED | {"ending": "given back by the node, because Ray on operator-1 was lost (it refuses connections)"}
 HELD = {"id": "1", "deadline": None, "outstanding": ["stt.service", "sublet-lease.timer"]}
 
 
@@ -30,13 +31,27 @@ def lines(findings=(), **results):
     [
         (node("1", True, last=CLOSED), "given back"),
         (node("1", True, last=EXPIRED), EXPIRED["ending"]),
+        (node("1", True, last=LOST | {"by_operator": False}), LOST["ending"]),
+        (node("1", True, last=LOST), LOST["ending"]),
+        (node("1", True, last=CLOSED | {"ending": "worded anew", "by_operator": True}), "given back"),
         (node(last=CLOSED, sublet_collect={}), "given back"),
         (node(last=CLOSED), "not on loan"),
         (node(), "not on loan"),
         (node("1", held=HELD), "STILL HELD, and the node will retry. Outstanding: stt.service, sublet-lease.timer"),
         (node(held=HELD), "in another loan until teardown"),
     ],
-    ids=["returned", "begun-by-the-node", "finished-by-the-timer", "rerun", "never-lent", "stuck", "anothers"],
+    ids=[
+        "returned",
+        "begun-by-the-node",
+        "peer-named-operator",
+        "so-in-a-released-record",
+        "by-its-field",
+        "finished-by-the-timer",
+        "rerun",
+        "never-lent",
+        "stuck",
+        "anothers",
+    ],
 )
 def test_headline(results, headline):
     assert lines(a=results) == [f"a: {headline}"]
@@ -93,6 +108,8 @@ def test_differences_are_grouped_and_the_open_loans_only_counted():
         (KEPT, "unit", "tts.service", ON_LOAN, None),
     ]
     differences = [dict(zip(("category", "kind", "name", "detail", "size"), row, strict=True)) for row in rows]
+    for each in differences[3:]:
+        each["on_loan"] = True
     purged = {"removed": [{"path": "/store/cache", "size": 1}]}
     assert lines(a=node(sublet_audit={"differences": differences}, sublet_purge=purged))[1:] == [
         "  purged /store/cache (1 KiB)",

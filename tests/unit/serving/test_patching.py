@@ -9,7 +9,7 @@ from stand_ins import ids, record, refused
 
 from sublet_node import system
 from sublet_node.audit import audit
-from sublet_node.ledger import undo
+from sublet_node.ledger import kinds, ledger, undo
 from sublet_node.serving import patching
 
 
@@ -149,6 +149,9 @@ def test_edited_file_that_still_holds_our_patch_is_a_residue(patched, tmp_path):
     assert patched.read_text() == APPLIED + "# theirs\n"
     [residue] = [each for each in audit.audit(str(tmp_path / "store"), [])["differences"] if each.remove]
     assert f"| sudo -u {patched.owner()} tee {patched} " in residue.remove
+    [entry] = [each for each in ledger.last_closed().entries if each.get("edited")]
+    del entry["edited"]  # as the release recorded it
+    assert kinds.was_edited(entry) and not kinds.was_edited({**entry, "detail": "its backup, 0, is damaged"})
     subprocess.run(re.sub(r"sudo (-u \S+ )?", "", residue.remove), shell=True, check=True)
     assert patched.read_text() == NEEDED
 

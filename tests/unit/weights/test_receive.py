@@ -91,6 +91,11 @@ def test_owners_reserve_of_disk_is_kept(folder):
     assert not os.path.exists(folder)
 
 
+def test_a_waiver_lets_the_packages_in(folder):
+    receive.make_room(folder, 8 << 30, ME, waive=["disk-space"])
+    assert os.path.isdir(f"{folder}.incoming")
+
+
 def test_dry_run_writes_nothing(folder, tmp_path):
     assert receive.settle(folder, WANTED, dry_run=True) == (WANTED, False)
     receive.make_room(folder, 1, ME, dry_run=True)

@@ -41,7 +41,7 @@ def test_sound_checkpoints_pass(changes):
     [
         ({SECOND: None}, SECOND, "missing", "index.json names it"),
         ({FIRST: None, INDEX: None}, FIRST, "missing", "series of 2"),
-        ({"config.json": None}, "config.json", "missing", "not a checkpoint"),
+        ({"config.json": None}, "config.json", "no-checkpoint", "not a checkpoint"),
         ({SECOND: b""}, SECOND, "cut", "empty"),
         ({SECOND: shard("c") + b"x"}, SECOND, "altered", "too long"),
         ({SECOND: shard("z")}, SECOND, "altered", "lacks c"),

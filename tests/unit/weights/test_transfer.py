@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from stand_ins import refused
 from transfers import TOKEN, Nodes, free_port, manifest_of, read, write
 
+from sublet.checkpoint import routes
 from sublet_node import layout, system
 from sublet_node.machine import store
 from sublet_node.weights import fetching, hashing, meter, part, sources, supply, upload
@@ -244,6 +245,18 @@ def test_room_is_checked_on_every_node_before_any_copies(nodes, source, monkeypa
     assert not nodes.shelf_root("a").exists()
     leave_part(nodes, "c", b"1")
     assert nodes.stage(source=source)["c"] == EVERYTHING
+
+
+def test_a_node_that_waives_the_estimate_is_given_its_routes(nodes):
+    target = {"folder": "/f", "arrived": {}, "reserve": 0, "free": 0}
+    lacking = {"/f": dict.fromkeys(CONTENTS, "is missing")}
+    a, b = (
+        routes.Party(name, "192.0.2.1", 1, lacking, target, waive=ids)
+        for name, ids in {"a": ["disk-space"], "b": []}.items()
+    )
+    with refused("disk-space") as caught:
+        routes.plan(nodes.manifest, [a, b], True)
+    assert [each.node for each in caught.value.findings] == ["b"]
 
 
 @pytest.mark.parametrize("how", ["the reserve", "no space at all"])

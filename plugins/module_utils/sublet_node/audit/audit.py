@@ -35,6 +35,7 @@ class Difference:
     owner: str | None = None
     remove: str | None = None
     count: int = 1  # how many it stands for
+    on_loan: bool = False  # It goes when the open loan ends.
 
     def finding(self) -> Finding:
         facts = [system.amount(self.size) if self.size is not None else "", self.owner and f"owned by {self.owner}"]
@@ -63,7 +64,7 @@ def _summary(found: list[Difference]) -> list[Difference]:
     """The largest are listed."""
 
     def heading(each: Difference) -> tuple[str, str, bool]:
-        return each.category, each.kind, each.detail == ON_LOAN
+        return each.category, each.kind, each.on_loan
 
     listed, counted = [], []
     for (category, kind, on_loan), group in groupby(sorted(found, key=heading), heading):
@@ -73,7 +74,8 @@ def _summary(found: list[Difference]) -> list[Difference]:
             below = f" below {os.path.commonpath([each.name for each in rest])}" if kind == "path" else ""
             detail = ON_LOAN if on_loan else "there are too many to list"
             size = sum(each.size or 0 for each in rest) or None
-            counted.append(Difference(category, kind, f"{len(rest):,} more{below}", detail, size, count=len(rest)))
+            name = f"{len(rest):,} more{below}"
+            counted.append(Difference(category, kind, name, detail, size, count=len(rest), on_loan=on_loan))
     return sorted(listed, key=lambda each: (each.category, each.kind, each.name)) + counted
 
 
@@ -112,8 +114,8 @@ class _Comparison:
             return gid if gid is None or grp.getgrgid(gid).gr_name == layout.GROUP else None
         return gid
 
-    def _ours(self, detail: str) -> tuple[str, str]:
-        return (KEPT, ON_LOAN) if self.is_open else (RESIDUE, detail)
+    def _ours(self, residue: Difference) -> Difference:
+        return replace(residue, category=KEPT, detail=ON_LOAN, remove=None, on_loan=True) if self.is_open else residue
 
     def differences(self, others: Sequence[str]) -> Iterator[Difference]:
         for entry in {(each["kind"], kinds.label(each)): each for each in self.book.entries}.values():
@@ -123,8 +125,7 @@ class _Comparison:
         if self.group is not None:
             for folder in _SCRATCH:
                 ours, doubted = self.belongings.files_in(folder)
-                category, detail = self._ours("the trial made it")
-                yield from (_of_path(category, path, detail) for path in ours)
+                yield from (self._ours(_of_path(RESIDUE, path, "the trial made it")) for path in ours)
                 yield from (
                     _of_path(UNKNOWN, path, f"it may be the trial's, but {why}") for path, why in doubted.items()
                 )
@@ -145,7 +146,7 @@ class _Comparison:
         name, status, detail = entry["name"], entry["status"], entry.get("detail", "")
         if entry["kind"] == "path" and _differs(entry):
             if status == "open" and self.is_open:
-                yield Difference(KEPT, "path", name, ON_LOAN)
+                yield Difference(KEPT, "path", name, ON_LOAN, on_loan=True)
             elif status == "left" and "owner" in entry:
                 for path in files.topmost(name, lambda path, found: path != name and found.st_uid != entry["owner"]):
                     yield from self._of_stranger(path)
@@ -157,7 +158,7 @@ class _Comparison:
                 yield _of_path(CHANGED, name, detail or "it has changed since we restored it")
         elif entry["kind"] == "mount" and (size := system.space(name)[0]) != entry["before"]["size"]:
             if status == "open":
-                yield Difference(KEPT, "mount", name, ON_LOAN, size)
+                yield Difference(KEPT, "mount", name, ON_LOAN, size, on_loan=True)
             elif status == "left":
                 remount = f"sudo mount -o remount,size={entry['before']['size']} {shlex.quote(name)}"
                 yield Difference(RESIDUE, "mount", name, detail.partition(";")[0], size, "root", remount)
@@ -172,7 +173,7 @@ class _Comparison:
         found = _of_path(
             RESIDUE, entry["name"], entry.get("detail", "it could not be restored"), removable=not entry["before"]
         )
-        if not entry["before"] or not found.detail.startswith("someone else has changed it"):
+        if not entry["before"] or not kinds.was_edited(entry):
             return found
         # Not as root: the serving user could put a link in the file's place.
         first_owner = entry["before"]["attributes"]["owner"][0]
@@ -186,13 +187,12 @@ class _Comparison:
         if kind == "shared-memory":
             return _of_path(CHANGED, name, "it is new" if now else "it was there")
         if now and (remove := self._how_to_remove(kind, name, now)):
-            category, detail = self._ours("it is the trial's, and should be gone")
-            owner = None
+            detail, owner = "it is the trial's, and should be gone", None
             with suppress(KeyError, OSError):
                 owner = system.user_name(os.stat(f"/proc/{now['pid']}").st_uid)
-            return Difference(category, kind, name, detail, now.get("size"), owner, None if self.is_open else remove)
+            return self._ours(Difference(RESIDUE, kind, name, detail, now.get("size"), owner, remove))
         if before and self._went_with_a_resident(kind, name, before):
-            return Difference(KEPT, kind, name, ON_LOAN)
+            return Difference(KEPT, kind, name, ON_LOAN, on_loan=True)
         return Difference(CHANGED, kind, name, detail + (f" (pid {now['pid']})" if now and "pid" in now else ""))
 
     def _how_to_remove(self, kind: str, name: str, now: dict[str, Any]) -> str | None:

@@ -28,6 +28,10 @@ class LeftAlone(Exception):
     """Undoing this would mean forcing something, or overwriting another's work."""
 
 
+class Edited(LeftAlone):
+    """Someone else has changed a file that still holds our change."""
+
+
 class Superseded(LeftAlone):
     """Someone has replaced our change with their own, so nothing of ours is left."""
 
@@ -120,7 +124,7 @@ def _restore(entry: Entry, backup: str) -> None:
         return
     if "sha256" in entry and found not in (entry["sha256"], before["sha256"]):
         ours_is_gone = "mark" in entry and entry["mark"].encode() not in content
-        verdict = Superseded if ours_is_gone else LeftAlone
+        verdict = Superseded if ours_is_gone else Edited
         raise verdict(f"someone else has changed it; the original is backups/{before['backup']}")
     if not os.path.isdir(os.path.dirname(path)):
         return
@@ -253,3 +257,9 @@ _UNDO: dict[str, Callable[[Entry, str], None]] = {
     belongings.KIND: belongings.clear_shared_memory,
     "watch": lambda *_: None,  # The timer heeds it for as long as it is open.
 }
+
+
+def was_edited(entry: Entry) -> bool:
+    """Whether its undo met `Edited`. An earlier release recorded only the words."""
+    words = f"someone else has changed it; the original is backups/{entry['before']['backup']}"
+    return bool(entry.get("edited", entry.get("detail") == words))

@@ -166,6 +166,7 @@ class Ledger:
         return {
             **{key: value for key, value in self.loan.items() if key != "notify"},  # which may hold a secret URL
             "format": self.data["format"],
+            "by_operator": by_operator(self.loan),
             "steps": sorted({entry["step"] for entry in pending}),
             "paused": [kinds.label(entry) for entry in pending if kinds.starts_resident(entry)],
             "outstanding": [kinds.label(e) for e in pending if e["kind"] not in ("check", "watch")],
@@ -178,6 +179,11 @@ class Ledger:
             "backups": self.backups,
             "logs": sorted(path.name for path in Path(layout.LOGS, self.loan["id"]).glob("*.log")),
         }
+
+
+def by_operator(loan: dict[str, Any]) -> bool:
+    """Whether a teardown ended it, and not the node or its owner. An earlier release recorded only the words."""
+    return bool(loan.get("by_operator", loan.get("ending") == "given back by the operator"))
 
 
 def read(name: str = "open") -> Ledger | None:

@@ -65,7 +65,7 @@ def undo_held(
     outcome = Outcome(book.loan["id"])
     releasing = not steps and "release" in phases
     if (ending or releasing) and not book.loan.get("ending"):
-        book.loan["ending"] = f"given back by {cause.by}"
+        book.loan.update(ending=f"given back by {cause.by}", by_operator=cause == OPERATOR)
         book.note(book.loan["ending"], cause.kind)
         book.save_progress()
     outcome.ending = book.loan.get("ending")
@@ -187,7 +187,7 @@ def _conclude(book: ledger.Ledger, entry: kinds.Entry, error: Exception | None) 
         entry.update(status="left", detail=str(error), superseded=True)
         return None
     if isinstance(error, kinds.LeftAlone):
-        entry.update(status="left", detail=str(error))
+        entry.update(status="left", detail=str(error), edited=isinstance(error, kinds.Edited))
         book.note_once(f"{name} was left as it is: {error}", "resident-down" if _is_resident(entry) else None)
         return Finding(RESIDUE, f"{name} was left as it is: {error}", "Decide with the node's owner.")
     if error:

@@ -81,6 +81,6 @@ def narrow_links(host: Settings) -> Iterator[Finding]:
         with suppress(OSError, ValueError):
             now, most = (int((folder / f"{which}_link_width").read_text()) for which in ("current", "max"))
             if 0 < now < most < 255:  # 255 stands for unknown.
-                idle = "; an idle GPU's link may widen under load" * name.startswith("GPU ")
+                idle = "; an idle GPU's link may widen under load" * (name != host["fabric_interface"])
                 message = f"{name} runs at PCIe x{now}, and is made for x{most}{idle}"
                 yield Finding("pcie-narrow", message, "It works, more slowly. Another slot may have all its lanes.")

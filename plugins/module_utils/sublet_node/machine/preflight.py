@@ -77,10 +77,7 @@ def _memory(host: Settings, object_store: int, uses_ray: bool = True) -> Iterato
     """Ray starts beside the residents, and its monitor counts their memory too."""
     is_live = shm.is_in_use()
     yield from (short := shm.ram_findings(object_store, is_live))
-    size, free = system.space(shm.PATH)
-    if shm.wanted_size(object_store, size, free, is_live) != size and not shm.can_grow():
-        message = f"{shm.PATH} has {system.amount(free)} free, and is not a tmpfs that could be grown"
-        yield Finding("shm-unusable", message, "Have a tmpfs mounted there.")
+    yield from shm.size_findings(object_store, is_live)
     with suppress(ValueError):
         used, limit = 1 - system.available_ram() / system.total_ram(), shm.ray_threshold(host["env"])
         if uses_ray and used > limit and not short:

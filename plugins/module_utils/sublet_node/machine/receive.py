@@ -10,12 +10,12 @@ from __future__ import annotations
 
 import os
 import pwd
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
 from .. import files, system
-from ..findings import refusal
+from ..findings import Finding, conclude, standing
 from ..weights import hashing, manifests
 from ..weights.shelf import part_of
 
@@ -51,14 +51,15 @@ def settle(folder: str, wanted: Sequence[File], dry_run: bool = False) -> tuple[
     return missing, accepted
 
 
-def make_room(folder: str, needed: int, uploader: str, dry_run: bool = False) -> None:
+def make_room(folder: str, needed: int, uploader: str, dry_run: bool = False, waive: Collection[str] = ()) -> None:
     _, free = system.space(folder)
     if needed + RESERVE > free:
         message = (
             f"{folder} needs {system.amount(needed)} and a reserve of {system.amount(RESERVE)}, "
             f"but {system.amount(free)} is free"
         )
-        raise refusal("disk-space", message, "Free some space, or point sublet_store at a larger disk.")
+        fix = "Free some space, or point sublet_store at a larger disk."
+        conclude(standing([Finding("disk-space", message, fix)], waive))
     if not dry_run:
         os.makedirs(folder, exist_ok=True)
         os.mkdir(f"{folder}.incoming", 0o700)

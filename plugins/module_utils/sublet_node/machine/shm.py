@@ -32,6 +32,14 @@ def can_grow() -> bool:
         return [line.split()[2] for line in mounts if line.split()[1] == os.path.realpath(PATH)][-1:] == ["tmpfs"]
 
 
+def size_findings(object_store: int, store_is_live: bool) -> list[Finding]:
+    size, free = system.space(PATH)
+    if wanted_size(object_store, size, free, store_is_live) == size or can_grow():
+        return []
+    message = f"{PATH} has {system.amount(free)} free, and is not a tmpfs that could be grown"
+    return [Finding("shm-unusable", message, "Have a tmpfs mounted there.")]
+
+
 def ray_threshold(env: Mapping[str, Any]) -> float:
     """The share of the RAM above which Ray kills workers."""
     if str(env.get("RAY_memory_monitor_refresh_ms")) == "0":

@@ -17,7 +17,8 @@ from . import installed, mounts
 FORMAT = 1
 BUILT = ".sublet-built"
 _PURGED = ".sublet-purged"
-_PARTS = {"environments": "an environment", "checkpoints": "weights", "cache": "compiled kernels"}
+WEIGHTS = "weights"
+_PARTS = {"environments": "an environment", "checkpoints": WEIGHTS, "cache": "compiled kernels"}
 _NAMES = {"environments": r"py[\w.]+-[0-9a-f]{12}(\.packages)?", "checkpoints": r".+", "cache": r"\d+"}
 _BESIDE_WEIGHTS = (".json", ".sha256", ".checked", ".incoming", ".archived")
 _KERNELS = ("triton", "inductor", "cuda", "vllm", "flashinfer", ".cache/flashinfer", "deep_gemm", "torch_extensions")

@@ -53,7 +53,7 @@ def _copies(root: str, place: str) -> list[Copy]:
         copy.update(manifest=manifests.of_record(record), whole=not record.get("partial"), size=record["size"])
     if place == "store":
         for path, what in store.kept(os.path.dirname(root)).items():
-            if what == "weights" and manifests.is_our_folder(name := Path(path).name.removesuffix(".incoming")):
+            if what == store.WEIGHTS and manifests.is_our_folder(name := Path(path).name.removesuffix(".incoming")):
                 at(f"{root}/{name}", name, place)
     for copy in (each for each in found.values() if not each["whole"]):
         copy["size"] = files.size_of(copy["path"]) + files.size_of(f"{copy['path']}.incoming")

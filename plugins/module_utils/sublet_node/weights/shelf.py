@@ -23,6 +23,8 @@ from .manifests import File, Manifest
 from .memo import Memo
 from .meter import Meter
 
+MISSING = "is missing"  # the one fault that is no damage
+
 
 class Shelf:
     def __init__(self, root: str, manifest: Manifest, dry_run: bool = False) -> None:
@@ -37,7 +39,7 @@ class Shelf:
         for file in self.manifest["files"]:
             name, path = file["name"], f"{self.folder}/{file['name']}"
             if not os.path.lexists(path):
-                found[name] = "is missing"
+                found[name] = MISSING
             elif os.path.islink(path) or not os.path.isfile(path):
                 found[name] = "is not a regular file"
             elif (size := os.path.getsize(path)) != file["size"]:

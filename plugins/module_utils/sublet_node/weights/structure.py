@@ -33,7 +33,7 @@ Opener = Callable[[str], IO[bytes]]
 
 class Damage(NamedTuple):
     name: str
-    kind: str  # missing, cut, altered, wrong-kind or unreadable
+    kind: str  # missing, cut, altered, wrong-kind, unreadable or no-checkpoint
     cause: str  # words that follow the name
 
 
@@ -141,6 +141,6 @@ def _absences(names: Collection[str]) -> Iterator[Damage]:
     """From the names alone."""
     yield from missing_shards(names)
     if not set(CONFIGURATIONS) & set(names):
-        yield Damage(CONFIGURATIONS[0], "missing", "is missing, so this is not a checkpoint")
+        yield Damage(CONFIGURATIONS[0], "no-checkpoint", "is missing, so this is not a checkpoint")
     if not any(name.endswith(WEIGHTS) for name in names):
-        yield Damage("*.safetensors", "missing", "is missing: there are no weights, so this is not a checkpoint")
+        yield Damage("*.safetensors", "no-checkpoint", "is missing: there are no weights, so this is not a checkpoint")
