@@ -28,6 +28,9 @@
           sublet_bench:
             settings: "{{ bench | default({}) }}"
             label: "{{ label | default('') }}"
+            launch: "{{ bench_checked.launch }}"
+            clock: __telemetry_clock
+            measured: bench_measured
           when: sublet_host.is_head and not ansible_check_mode
       always:
         - name: End the telemetry

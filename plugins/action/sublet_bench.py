@@ -10,12 +10,14 @@ from sublet_node.findings import refusal
 
 
 class ActionModule(ControllerAction):
-    def act(self, task_vars: Any, settings: Any, label: str = "", only_check: bool = False) -> dict[str, Any]:
+    def act(
+        self, task_vars: Any, settings: Any, label: str = "", only_check: bool = False, **setting: Any
+    ) -> dict[str, Any]:
         wanted = protocol.checked(plain(settings))
         if only_check:
             return self._on_head(task_vars, action="check", load=wanted.load(1))
-        bench = secrets.token_hex(4)
-        about = {"bench": bench, "label": str(label), "settings": wanted.model_dump(), **self._setting(task_vars)}
+        bench, setting = secrets.token_hex(4), self._setting(task_vars, **setting)
+        about = {"bench": bench, "label": str(label), "settings": wanted.model_dump(), **setting}
         if (done := self._on_head(task_vars, action="note", about=about)).get("failed"):
             return done
         launches = set()
@@ -35,10 +37,10 @@ class ActionModule(ControllerAction):
     def _on_head(self, task_vars: Any, **arguments: Any) -> dict[str, Any]:
         return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
 
-    def _setting(self, task_vars: Any) -> dict[str, Any]:
-        """What the report needs of the machines, since it may be written when they are gone."""
-        clocks = {node: each["clock"] for node, each in self.of_each(task_vars, "__telemetry_clock").items()}
-        hardware = {node: each["hardware"] for node, each in self.of_each(task_vars, "bench_measured").items()}
+    def _setting(self, task_vars: Any, launch: Any, clock: str, measured: str) -> dict[str, Any]:
+        """For a report that is written when the machines are gone. `clock` and `measured` name each node's results."""
+        clocks = {node: each["clock"] for node, each in self.of_each(task_vars, clock).items()}
+        hardware = {node: each["hardware"] for node, each in self.of_each(task_vars, measured).items()}
         headers = self._execute_module("sublet_tensors", {"path": layout.MODEL}, task_vars=task_vars)
-        plan = planned.of(plain(task_vars["bench_checked"]["launch"]), headers, self.fleet(task_vars), hardware)
+        plan = planned.of(plain(launch), headers, self.fleet(task_vars), hardware)
         return {"clocks": clocks, "hardware": hardware, **plan}

@@ -10,9 +10,10 @@ from sublet.playing.action import ControllerAction
 class ActionModule(ControllerAction):
     _requires_connection = False
 
-    def act(self, task_vars: Any, run: str) -> dict[str, Any]:
+    def act(self, task_vars: Any, run: str, hardware: str, headers: str) -> dict[str, Any]:
+        """`hardware` and `headers` name the variables that hold each node's result of those modules."""
         fleet, smoke = self.fleet(task_vars), run == "smoke"
-        planner = gather.from_results(fleet, *(self.of_each(task_vars, f"__sublet_{n}") for n in ("measured", "read")))
+        planner = gather.from_results(fleet, self.of_each(task_vars, hardware), self.of_each(task_vars, headers))
         planned = planner.run(smoke)
         self.judge(task_vars, planned.findings)
         self.say(planned.decision)

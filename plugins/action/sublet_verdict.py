@@ -12,9 +12,10 @@ from sublet_node.findings import Finding
 class ActionModule(ControllerAction):
     _requires_connection = False
 
-    def act(self, task_vars: Any) -> dict[str, Any]:
+    def act(self, task_vars: Any, checks: str, headers: str) -> dict[str, Any]:
+        """The arguments name the variables that hold each node's result of sublet_preflight and of sublet_headers."""
         name, fleet, loaded = task_vars["inventory_hostname"], self.fleet(task_vars), task_vars["sublet_trial"]
-        checked, read = (self.of_each(task_vars, each) for each in ("__preflight_checked", "__preflight_read"))
+        checked, read = self.of_each(task_vars, checks), self.of_each(task_vars, headers)
         found = preflight.of_fleet(fleet, trials.load(Path(loaded["file"])), checked, read)
         speaker = fleet.head.name if fleet.head else next(iter(fleet.nodes))
         findings, warnings = ([each for each in listed if (each.node or speaker) == name] for listed in found)

@@ -28,4 +28,4 @@
   register: __preflight_read
 
 - name: Compare the nodes, see that the trial fits, and report all at once
-  sublet_verdict:
+  sublet_verdict: {checks: __preflight_checked, headers: __preflight_read}

@@ -6,5 +6,7 @@
 - name: size | Decide the offload, and refuse a run that does not fit
   sublet_size:
     run: "{{ __sublet_run }}"
+    hardware: __sublet_measured
+    headers: __sublet_read
   register: __sublet_sized
   run_once: true  # noqa: run-once[task]

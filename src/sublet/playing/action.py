@@ -1,4 +1,7 @@
-"""The base of the action plugins that call the controller's code."""
+"""The base of the action plugins that call the controller's code.
+
+An action reads the sublet role's sublet_host, sublet_facts and sublet_trial. All else is an argument.
+"""
 
 import json
 from collections.abc import Sequence
