@@ -1,17 +1,26 @@
-"""The node half of the sublet_bench action: checks the server, records a benchmark, or sends one pass."""
-
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.bench import recording
 from ansible.module_utils.sublet_node.findings import refusal
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.serving import server
 
+DOCUMENTATION = """
+module: sublet_bench
+short_description: Does a benchmark's work on the head
+description: The action of this name calls it, and takes other arguments.
+options:
+  action: {type: str, required: true, choices: [check, note, pass],
+    description: "Check the server, record a benchmark or send one pass."}
+  about: {type: dict, description: "What to record, or which pass this is."}
+  load: {type: dict, description: "The streams, and their prompt and output tokens."}
+"""
 
-def job(action: str, about: dict[str, Any], load: dict[str, int], dry_run: bool) -> dict[str, Any]:
+
+def job(action: Literal["check", "note", "pass"], about: Json | None = None, load: Json | None = None) -> Json:
     served = server.endpoint()
     try:
         if action == "pass":
@@ -26,9 +35,4 @@ def job(action: str, about: dict[str, Any], load: dict[str, int], dry_run: bool)
 
 
 if __name__ == "__main__":
-    arguments = {
-        "action": {"type": "str", "required": True, "choices": ["check", "note", "pass"]},
-        "about": {"type": "dict"},
-        "load": {"type": "dict"},
-    }
-    serve(AnsibleModule(arguments), job)
+    serve(AnsibleModule, job, check_mode=False)

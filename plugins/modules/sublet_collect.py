@@ -1,16 +1,21 @@
-"""The node half of the sublet_collect action: reads a loan's logs, scripts and backups."""
-
 from __future__ import annotations
 
 import base64
 import os
 import zlib
 from pathlib import Path
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import layout
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
+
+DOCUMENTATION = """
+module: sublet_collect
+short_description: Reads a loan's logs, scripts and backups
+description: Gives each file compressed. The action of this name writes them to the run directory.
+options:
+  loan: {type: dict, required: true, description: "The loan, as sublet_facts gives it."}
+"""
 
 # The whole of a longer log stays on the node.
 MOST_BYTES = 64 << 20
@@ -22,7 +27,7 @@ def _packed_tail(path: Path) -> str:
         return base64.b64encode(zlib.compress(stream.read(MOST_BYTES))).decode()
 
 
-def job(loan: dict[str, Any], dry_run: bool) -> dict[str, Any]:
+def job(loan: Json) -> Json:
     found = {path.name: path for path in (*Path(layout.LOGS, loan["id"]).glob("*"), *Path(layout.RUN).glob("*.sh"))}
     closed = Path(layout.LEDGER, loan["id"], "backups")  # The timer may have ended the loan meanwhile.
     found.update(
@@ -32,5 +37,4 @@ def job(loan: dict[str, Any], dry_run: bool) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    arguments = {"loan": {"type": "dict", "required": True}}
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

@@ -1,18 +1,31 @@
-"""Moves the deadline of the open loan."""
-
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.findings import conclude
 from ansible.module_utils.sublet_node.lease import guard, lease
 from ansible.module_utils.sublet_node.ledger import ledger
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
+
+DOCUMENTATION = """
+module: sublet_deadline
+short_description: Moves the deadline of the open loan
+description: Gives the deadline and the fuse, and mends a timer that has stopped.
+options:
+  action: {type: str, default: extend, choices: [extend, fuse, count, renew],
+    description: "Set the lease, set the fuse, start the lease's count or renew."}
+  seconds: {type: int, description: From now. Null removes the deadline or the fuse.}
+  loan: {type: str, description: A loan's id. Any other loan is left alone.}
+"""
 
 
-def job(action: str, seconds: int | None, loan: str | None, dry_run: bool) -> dict[str, Any]:
-    """A renewal names its `loan`, and leaves any other alone."""
+def job(
+    dry_run: bool,
+    action: Literal["extend", "fuse", "count", "renew"] = "extend",
+    seconds: int | None = None,
+    loan: str | None = None,
+) -> Json:
     how, event = {
         "extend": (lambda held: lease.extend(held, seconds), "deadline moved"),
         "fuse": (lambda held: lease.set_fuse(held, seconds), "fuse lit" if seconds else "fuse put out"),
@@ -32,9 +45,4 @@ def job(action: str, seconds: int | None, loan: str | None, dry_run: bool) -> di
 
 
 if __name__ == "__main__":
-    arguments = {
-        "action": {"type": "str", "default": "extend", "choices": ["extend", "fuse", "count", "renew"]},
-        "seconds": {"type": "int"},
-        "loan": {"type": "str"},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

@@ -1,21 +1,27 @@
-"""Says whether the loan will end when it should, and who else is in it. Given the timer's files, it mends the timer."""
-
 from __future__ import annotations
 
 import base64
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import system
 from ansible.module_utils.sublet_node.findings import conclude
 from ansible.module_utils.sublet_node.lease import guard, members, timer
 from ansible.module_utils.sublet_node.ledger import ledger
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
+
+DOCUMENTATION = """
+module: sublet_guard
+short_description: Says whether the loan will end when it should
+description: Also gives the loan's members. With `command`, it mends the timer instead.
+options:
+  inventory: {type: str, default: "", description: Which inventory this command uses.}
+  command: {type: str, description: The node's own command in base64.}
+  units: {type: dict, default: {}, description: The text of the timer's service and timer.}
+  fleet: {type: dict, default: {}, description: "The members, for a loan that has no list of them."}
+"""
 
 
-def job(
-    inventory: str, command: str | None, units: dict[str, str], fleet: dict[str, Any], dry_run: bool
-) -> dict[str, Any]:
+def job(dry_run: bool, inventory: str = "", command: str | None = None, units: Json = {}, fleet: Json = {}) -> Json:
     if command is None:
         found = guard.look(ledger.read())
         findings = [each.to_json() for each in found.findings()]
@@ -29,10 +35,4 @@ def job(
 
 
 if __name__ == "__main__":
-    arguments = {
-        "inventory": {"type": "str", "default": ""},
-        "command": {"type": "str", "no_log": True},  # It is long.
-        "units": {"type": "dict", "default": {}},
-        "fleet": {"type": "dict", "default": {}},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job, command=HIDDEN)

@@ -1,18 +1,22 @@
-"""Measures a node's GPUs, RAM and link, for a plan."""
-
 from __future__ import annotations
-
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.machine import hardware
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
+
+DOCUMENTATION = """
+module: sublet_hardware
+short_description: Measures a node's GPUs, RAM and link, for a plan
+description: Also gives the RAM that others would still use during the loan.
+options:
+  interface: {type: str, required: true, description: The node's sublet_fabric_interface.}
+  residents: {type: list, elements: dict, default: [], description: The node's sublet_residents.}
+"""
 
 
-def job(interface: str, residents: list[Any], dry_run: bool) -> dict[str, Any]:
+def job(interface: str, residents: list[Json] = []) -> Json:
     return {"hardware": hardware.measure(interface, residents)}
 
 
 if __name__ == "__main__":
-    arguments = {"interface": {"type": "str", "required": True}, "residents": {"type": "list", "default": []}}
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

@@ -1,41 +1,36 @@
-"""Runs each resident's own check once."""
-
 from __future__ import annotations
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.findings import Finding
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.residents import residents
 
+DOCUMENTATION = """
+module: sublet_health
+short_description: Runs each resident's own check once
+description: Gives each one's state. One that was unhealthy before the loan is no finding.
+options:
+  declared: {type: list, elements: dict, required: true, description: The node's sublet_residents.}
+  loan: {type: raw, description: The open or the last loan.}
+  reported: {type: list, elements: str, default: [], description: Residents that already have a finding.}
+"""
 
-def job(declared: list[dict[str, Any]], loan: Any, reported: list[str], dry_run: bool) -> dict[str, Any]:
-    """One that `loan` found unhealthy, or that is `reported` already, is listed but is no problem."""
-    found = residents.health(declared)
-    excused = set(reported).union((loan or {}).get("excused", []))
-    findings = [
-        Finding(
-            "resident-unhealthy",
-            f"{each['name']} is not healthy: {each['problem']}",
-            f"Read {residents.logs_of(resident)} on the node.",
-        ).to_json()
-        for resident, each in zip(declared, found)
-        if each["problem"] and not {each["unit"], each["name"]} & excused
-    ]
-    named = {each["name"] for each in found if each["problem"] and not {each["unit"], each["name"]} & excused}.union(
-        reported
-    )
-    findings += (each.to_json() for each in residents.still_down(loan or {}, found, named))
-    unwell_before = {each["name"] for each in (loan or {}).get("baseline", {}).get("residents", []) if each["problem"]}
-    found = [{**each, "unhealthy_before": each["name"] in unwell_before} for each in found]
-    return {"residents": found, "findings": findings}
+
+def job(declared: list[Json], loan: Any = None, reported: list[str] = []) -> Json:
+    found, loan, findings, named = residents.health(declared), loan or {}, [], set(reported)
+    excused = {*reported, *loan.get("excused", [])}
+    unwell_before = {each["name"] for each in loan.get("baseline", {}).get("residents", []) if each["problem"]}
+    for resident, each in zip(declared, found):
+        each["unhealthy_before"] = each["name"] in unwell_before
+        if each["problem"] and not {each["unit"], each["name"]} & excused:
+            fix = f"Read {residents.logs_of(resident)} on the node."
+            findings.append(Finding("resident-unhealthy", f"{each['name']} is not healthy: {each['problem']}", fix))
+            named.add(each["name"])
+    findings += residents.still_down(loan, found, named)
+    return {"residents": found, "findings": [each.to_json() for each in findings]}
 
 
 if __name__ == "__main__":
-    arguments = {
-        "declared": {"type": "list", "required": True},
-        "loan": {"type": "raw"},
-        "reported": {"type": "list", "default": []},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

@@ -1,32 +1,43 @@
-"""Runs, waits for or stops the node's one job of verifying or copying weights."""
-
 from __future__ import annotations
 
 import base64
 import json
-from typing import Any
+from typing import Literal
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
 from ansible.module_utils.sublet_node.weights import job as jobs
 
+DOCUMENTATION = """
+module: sublet_job
+short_description: Runs, waits for or stops the node's one job of verifying or copying weights
+description: A job that is started goes on in a unit of its own.
+options:
+  state: {type: str, required: true, choices: [done, started, awaited, stopped],
+    description: "`done` runs it here if it is brief."}
+  job: {type: str, default: "", description: "The job as JSON, which may hold tokens."}
+  program: {type: str, default: "", description: The node's own command in base64.}
+  id: {type: str, description: The job to wait for or to stop.}
+  seconds: {type: float, default: 0, description: How long to wait.}
+"""
 
-def job(state: str, job: str, program: str, id: str | None, seconds: float, dry_run: bool) -> dict[str, Any]:
+
+def job(
+    dry_run: bool,
+    state: Literal["done", "started", "awaited", "stopped"],
+    job: str = "",
+    program: str = "",
+    id: str | None = None,
+    seconds: float = 0,
+) -> Json:
     if state == "done":
         return {"result": jobs.run_briefly(json.loads(job), dry_run)}
     if state == "started":
         return {"id": jobs.start(json.loads(job), base64.b64decode(program))}
     if state == "awaited":
-        return dict(jobs.wait(str(id), seconds))
+        return jobs.wait(str(id), seconds)
     return {"stopped": jobs.running() if dry_run else jobs.stop(id)}
 
 
 if __name__ == "__main__":
-    arguments = {
-        "state": {"type": "str", "required": True, "choices": ["done", "started", "awaited", "stopped"]},
-        "job": {"type": "str", "no_log": True},  # JSON, with tokens in it
-        "program": {"type": "str", "no_log": True},  # It is long.
-        "id": {"type": "str"},
-        "seconds": {"type": "float", "default": 0},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job, job=HIDDEN, program=HIDDEN)

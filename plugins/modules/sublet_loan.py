@@ -1,5 +1,3 @@
-"""Opens the ledger of a loan, with the starting state of the node, and arms its timer."""
-
 from __future__ import annotations
 
 import base64
@@ -11,20 +9,35 @@ from ansible.module_utils.sublet_node.audit import survey
 from ansible.module_utils.sublet_node.lease import lease, timer
 from ansible.module_utils.sublet_node.ledger import ledger
 from ansible.module_utils.sublet_node.machine import shm
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
+
+DOCUMENTATION = """
+module: sublet_loan
+short_description: Opens a loan's ledger, with the node's starting state, and arms its timer
+description: Both are one act, so that no loan is open without a timer.
+options:
+  loan: {type: dict, required: true, description: "Its id, trial, operator and members."}
+  declared: {type: list, elements: dict, required: true, description: The node's sublet_residents.}
+  health: {type: list, elements: dict, required: true, description: "The residents, as sublet_health gives them."}
+  command: {type: str, required: true, description: The node's own command in base64.}
+  units: {type: dict, required: true, description: The text of the timer's service and timer.}
+  seconds: {type: int, description: The lease. Null lasts until teardown.}
+  floating: {type: bool, default: false, description: Count the lease from the server's first answer.}
+  notify: {type: raw, description: The node's sublet_notify.}
+"""
 
 
 def job(
-    loan: dict[str, Any],
-    seconds: int | None,
-    floating: bool,
-    declared: list[Any],
-    notify: Any,
-    health: list[Any],
-    command: str,
-    units: dict[str, str],
     dry_run: bool,
-) -> dict[str, Any]:
+    loan: Json,
+    declared: list[Json],
+    health: list[Json],
+    command: str,
+    units: Json,
+    seconds: int | None = None,
+    floating: bool = False,
+    notify: Any = None,
+) -> Json:
     def arm() -> bool:
         return bool(timer.arm(base64.b64decode(command), units["service"], units["timer"], dry_run))
 
@@ -37,14 +50,4 @@ def job(
 
 
 if __name__ == "__main__":
-    arguments = {
-        "loan": {"type": "dict", "required": True},
-        "seconds": {"type": "int"},
-        "floating": {"type": "bool", "default": False},
-        "declared": {"type": "list", "required": True},
-        "notify": {"type": "raw", "no_log": True},
-        "health": {"type": "list", "required": True},
-        "command": {"type": "str", "required": True, "no_log": True},  # It is long.
-        "units": {"type": "dict", "required": True},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job, command=HIDDEN, notify=HIDDEN)

@@ -1,19 +1,23 @@
-"""Notes what a command has learnt of the other members of this node's loans."""
-
 from __future__ import annotations
-
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.lease import members
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
+
+DOCUMENTATION = """
+module: sublet_members
+short_description: Notes what a command has learnt of the other members of this node's loans
+description: The action of this name calls it, and takes other arguments.
+options:
+  news: {type: dict, required: true, description: "By loan, what was learnt of each member."}
+"""
 
 
-def job(news: dict[str, Any], dry_run: bool) -> dict[str, Any]:
+def job(dry_run: bool, news: Json) -> Json:
     if not dry_run:
         members.note(news)
     return {}
 
 
 if __name__ == "__main__":
-    serve(AnsibleModule({"news": {"type": "dict", "required": True}}, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

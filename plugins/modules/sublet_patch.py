@@ -1,19 +1,26 @@
-"""Says whether installed source needs a patch; given the recorded entries, edits the file."""
-
 from __future__ import annotations
-
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.ledger import ledger
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.serving import patching
 
+DOCUMENTATION = """
+module: sublet_patch
+short_description: Says whether installed source needs a patch
+description: With `entries`, it edits the file under the ledger's lock.
+options:
+  patch: {type: dict, required: true, description: "The module, and its text before and after."}
+  runtime: {type: dict, required: true, description: The runtime's record.}
+  user: {type: str, required: true, description: The serving user.}
+  entries: {type: list, elements: dict, description: "The entries that undo the edit, already recorded."}
+"""
 
-def job(patch: dict[str, Any], runtime: dict[str, Any], user: str, entries: Any, dry_run: bool) -> dict[str, Any]:
+
+def job(dry_run: bool, patch: Json, runtime: Json, user: str, entries: list[Json] | None = None) -> Json:
     if not entries:
         folder = runtime["folders"][patch["module"].partition(".")[0]]
-        return dict(patching.plan(patch, folder, runtime["cache_tag"], user))
+        return patching.plan(patch, folder, runtime["cache_tag"], user)
     if not dry_run:
         with ledger.covering(entries):
             patching.apply(patch, entries)
@@ -21,10 +28,4 @@ def job(patch: dict[str, Any], runtime: dict[str, Any], user: str, entries: Any,
 
 
 if __name__ == "__main__":
-    arguments = {
-        "patch": {"type": "dict", "required": True},
-        "runtime": {"type": "dict", "required": True},
-        "user": {"type": "str", "required": True},
-        "entries": {"type": "list"},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

@@ -1,19 +1,40 @@
-"""Runs a read-only script with the trial's interpreter, as the serving user."""
-
 from __future__ import annotations
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.findings import refusal
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.serving import probe
 
+DOCUMENTATION = """
+module: sublet_probe
+short_description: Runs a read-only script with the trial's interpreter, as the serving user
+description: Gives the script's line of JSON as `found`. If it fails, that is a finding with `id`, and else a `problem`.
+options:
+  script: {type: str, required: true, description: Python source.}
+  user: {type: str, required: true, description: The serving user.}
+  id: {type: str, description: The finding's id.}
+  fix: {type: str, description: The finding's fix.}
+  argument: {type: raw, description: Passed to it as JSON.}
+  prefix: {type: str, description: The environment. By default that of the loan's units.}
+  env: {type: dict, default: {}, description: More variables.}
+  timeout: {type: int, default: 300, description: The seconds that it may take.}
+"""
 
-def job(id: str | None, fix: str | None, dry_run: bool, **call: Any) -> dict[str, Any]:
-    """If the script fails, that is a finding when `id` is given, and otherwise just a result."""
+
+def job(
+    script: str,
+    user: str,
+    id: str | None = None,
+    fix: str | None = None,
+    argument: Any = None,
+    prefix: str | None = None,
+    env: Json = {},
+    timeout: int = 300,
+) -> Json:
     try:
-        return {"found": probe.run(**call)}
+        return {"found": probe.run(script, argument, user, prefix, env, timeout)}
     except OSError as error:
         if id:
             raise refusal(id, str(error), fix) from error
@@ -21,14 +42,4 @@ def job(id: str | None, fix: str | None, dry_run: bool, **call: Any) -> dict[str
 
 
 if __name__ == "__main__":
-    arguments = {
-        "script": {"type": "str", "required": True},
-        "argument": {"type": "raw"},
-        "user": {"type": "str", "required": True},
-        "prefix": {"type": "str"},
-        "env": {"type": "dict", "default": {}},
-        "timeout": {"type": "int", "default": 300},
-        "id": {"type": "str"},
-        "fix": {"type": "str"},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

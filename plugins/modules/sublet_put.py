@@ -1,18 +1,26 @@
-"""The node half of the sublet_put action."""
-
 from __future__ import annotations
 
 import base64
 import os
 import pwd
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import files
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
+
+DOCUMENTATION = """
+module: sublet_put
+short_description: Writes a file that never has any mode but its own
+description: The action of this name calls it, and takes `content` as text or `src`.
+options:
+  dest: {type: str, required: true, description: The file's path.}
+  content: {type: str, required: true, description: Its bytes in base64.}
+  mode: {type: str, required: true, description: Its mode in octal.}
+  owner: {type: str, default: root, description: Its owner.}
+"""
 
 
-def job(dest: str, content: str, owner: str, mode: str, dry_run: bool) -> dict[str, Any]:
+def job(dry_run: bool, dest: str, content: str, mode: str, owner: str = "root") -> Json:
     wanted = base64.b64decode(content)
     changed = files.content(dest) != wanted
     if not dry_run:
@@ -22,10 +30,4 @@ def job(dest: str, content: str, owner: str, mode: str, dry_run: bool) -> dict[s
 
 
 if __name__ == "__main__":
-    arguments = {
-        "dest": {"type": "str", "required": True},
-        "content": {"type": "str", "required": True, "no_log": True},
-        "owner": {"type": "str", "default": "root"},
-        "mode": {"type": "str", "required": True},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job, content=HIDDEN)

@@ -1,17 +1,24 @@
-"""Confirms that a user can read every file of a checkpoint at a given path."""
-
 from __future__ import annotations
-
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.findings import Refusal, conclude, standing
 from ansible.module_utils.sublet_node.machine import store
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.weights import shelf
 
+DOCUMENTATION = """
+module: sublet_readable
+short_description: Confirms that a user can read every file of a checkpoint at a given path
+description: Fails with a finding that names the first that the user cannot read.
+options:
+  record: {type: str, required: true, description: The path of the checkpoint's record.}
+  path: {type: str, required: true, description: The checkpoint's folder.}
+  user: {type: str, required: true, description: The serving user.}
+  waive: {type: list, elements: str, default: [], description: Ids of findings that should not fail the task.}
+"""
 
-def job(record: str, path: str, user: str, waive: list[str], dry_run: bool) -> dict[str, Any]:
+
+def job(record: str, path: str, user: str, waive: list[str] = []) -> Json:
     try:
         shelf.require_readable(user, path, (store.record(record) or {"files": [{"name": "config.json"}]})["files"])
     except Refusal as refusal:
@@ -20,5 +27,4 @@ def job(record: str, path: str, user: str, waive: list[str], dry_run: bool) -> d
 
 
 if __name__ == "__main__":
-    arguments = {name: {"type": "str", "required": True} for name in ("record", "path", "user")}
-    serve(AnsibleModule({**arguments, "waive": {"type": "list", "default": []}}, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

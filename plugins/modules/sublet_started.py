@@ -1,17 +1,26 @@
-"""Waits for this node's Ray to listen. Fails at once, with Ray's own words, if it dies."""
-
 from __future__ import annotations
-
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import layout
 from ansible.module_utils.sublet_node.findings import refusal
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.serving import startup
 
+DOCUMENTATION = """
+module: sublet_started
+short_description: Waits for this node's Ray to listen
+description: Fails at once, with Ray's own words, if it dies.
+options:
+  address: {type: str, required: true, description: Where it should listen.}
+  within: {type: int, required: true, description: The seconds to wait.}
+  log: {type: str, required: true, description: Ray's log.}
+  fix: {type: str, required: true, description: The finding's fix.}
+  head: {type: str, description: "The head's address, on another node."}
+  insist: {type: bool, default: true, description: Fail also if it is only slow.}
+"""
 
-def job(address: str, head: str | None, within: int, log: str, fix: str, insist: bool, dry_run: bool) -> dict[str, Any]:
+
+def job(address: str, within: int, log: str, fix: str, head: str | None = None, insist: bool = True) -> Json:
     state = startup.watch(layout.RAY_UNIT, address, within, head)
     if state == "dead" or (state == "slow" and insist):
         what = "died as it started" if state == "dead" else f"did not listen on {address} within {within} s"
@@ -20,10 +29,4 @@ def job(address: str, head: str | None, within: int, log: str, fix: str, insist:
 
 
 if __name__ == "__main__":
-    arguments = {
-        **{name: {"type": "str", "required": True} for name in ("address", "log", "fix")},
-        "head": {"type": "str"},
-        "within": {"type": "int", "required": True},
-        "insist": {"type": "bool", "default": True},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

@@ -1,18 +1,25 @@
-"""Stops residents under the ledger's lock, so that none is stopped after an undo has passed it by."""
-
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.lease import lease
 from ansible.module_utils.sublet_node.ledger import ledger
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.residents import quiet
 
+DOCUMENTATION = """
+module: sublet_stop
+short_description: Stops residents under the ledger's lock
+description: So none is stopped after an undo has passed it by. The arguments come from sublet_stop_order.
+options:
+  entries: {type: list, elements: dict, required: true, description: "What brings them back, already recorded."}
+  drop_ins: {type: list, elements: dict, required: true, description: What holds them down.}
+  stops: {type: list, elements: dict, required: true, description: "What to stop, in order."}
+"""
 
-def job(entries: list[Any], drop_ins: list[Any], stops: list[Any], dry_run: bool) -> dict[str, Any]:
+
+def job(dry_run: bool, entries: list[Json], drop_ins: list[Json], stops: list[Json]) -> Json:
     changed = quiet.has_work(drop_ins, stops)
     if changed and not dry_run:
         with ledger.covering(entries):
@@ -24,7 +31,4 @@ def job(entries: list[Any], drop_ins: list[Any], stops: list[Any], dry_run: bool
 
 
 if __name__ == "__main__":
-    arguments = {
-        name: {"type": "list", "required": True, "elements": "dict"} for name in ("entries", "drop_ins", "stops")
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

@@ -1,31 +1,40 @@
-"""Undoes what the ledger records: one step's changes, some phases, or the whole loan."""
-
 from __future__ import annotations
-
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import system
 from ansible.module_utils.sublet_node.findings import Refusal
 from ansible.module_utils.sublet_node.ledger import ledger, undo
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
+
+DOCUMENTATION = """
+module: sublet_undo
+short_description: Undoes what the ledger records
+description: It undoes some steps' changes, some phases or the whole loan.
+options:
+  phases: {type: list, elements: str, default: [stop, files, residents, cleanup, release],
+    choices: [stop, files, residents, cleanup, release], description: By default all.}
+  step: {type: list, elements: str, description: By default all.}
+  loan: {type: str, description: A loan's id. Any other loan is left alone.}
+  ending: {type: bool, default: false, description: "The rest is to follow, and the timer finishes it if need be."}
+  carry_on: {type: bool, default: false, description: "Give the findings as a result, and do not fail."}
+"""
 
 
 def job(
-    phases: list[str], step: list[str] | None, loan: str | None, ending: bool, carry_on: bool, dry_run: bool
-) -> dict[str, Any]:
-    """With `carry_on` findings are returned and do not fail the task, so that a teardown goes on."""
+    dry_run: bool,
+    phases: list[str] = [*ledger.PHASES],
+    step: list[str] | None = None,
+    loan: str | None = None,
+    ending: bool = False,
+    carry_on: bool = False,
+) -> Json:
     system.outlive_terminal()
     outcome = undo.undo(phases, step, loan or None, ending=ending, dry_run=dry_run)
     if outcome.findings and not carry_on:
         raise Refusal(*outcome.findings)
-    names = {
-        "after": "",
-        "before": "".join(f"{e['phase']}: {e['kind']} {e['name']}\n" for e in outcome.handled),
-    }
     return {
         "changed": outcome.released or any(entry["kind"] not in ("check", "watch") for entry in outcome.handled),
-        "diff": names,
+        "diff": {"after": "", "before": "".join(f"{e['phase']}: {e['kind']} {e['name']}\n" for e in outcome.handled)},
         "loan": outcome.loan,
         "released": outcome.released,
         "reported": [e.get("resident", e["name"]) for e in outcome.handled if e["status"] != "done"],
@@ -34,16 +43,4 @@ def job(
 
 
 if __name__ == "__main__":
-    arguments = {
-        "phases": {
-            "type": "list",
-            "elements": "str",
-            "choices": ledger.PHASES,
-            "default": list(ledger.PHASES),
-        },
-        "step": {"type": "list", "elements": "str"},
-        "ending": {"type": "bool", "default": False},
-        "loan": {"type": "str"},
-        "carry_on": {"type": "bool", "default": False},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job, phases={"choices": ledger.PHASES})
