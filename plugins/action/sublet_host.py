@@ -4,6 +4,7 @@ Ansible's own validation would leave `needs: stt` a string and let a misspelt va
 """
 
 import difflib
+import ipaddress
 import os
 import re
 import sys
@@ -57,6 +58,11 @@ def _problems(given: dict[str, Any], host: dict[str, Any]) -> Iterator[str]:
         yield f"sublet_user is not a user name: {host['user']!r}"
     if not host["fabric_interface"]:
         yield "sublet_fabric_interface is not set; `ip -br address` on the node lists its interfaces"
+    for network in (each for each in host["allow"] if each != "any"):
+        try:
+            ipaddress.ip_network(network.replace("%", "?"), strict=False)  # systemd takes no scope.
+        except ValueError:
+            yield f"sublet_allow lists addresses and networks, like 192.168.1.0/24, or any; not {network!r}"
     if not 1024 <= host["ray_port"] <= 64000:
         yield f"sublet_ray_port must be from 1024 to 64000, not {host['ray_port']}"
     for name, least in (("fuse", lease.SHORTEST_RENEWAL), ("grace", 1), ("settle", 1), ("boot_wait", 1)):
@@ -145,6 +151,8 @@ class ActionModule(ActionBase):
         given["sublet_residents"] = _with_seconds(given["sublet_residents"])
         checked = ArgumentSpecValidator(options).validate({k: v for k, v in given.items() if v is not None})
         host = {name.removeprefix("sublet_"): value for name, value in checked.validated_parameters.items()}
+        if len(task_vars["groups"]["all"]) == 1:  # One machine needs no fabric.
+            host["fabric_interface"] = host.get("fabric_interface") or "lo"
         problems = [_with_suggestion(each) for each in checked.error_messages] or list(_problems(given, host))
         for name in task_vars:
             if name.startswith("sublet_") and name not in options and name not in RESULTS:

@@ -5,16 +5,26 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node.findings import refusal
+from ansible.module_utils.sublet_node.findings import conclude, refusal
 from ansible.module_utils.sublet_node.module import serve
 from ansible.module_utils.sublet_node.serving import server
 
 
 def job(
-    action: str, seconds: int, limit: int, prompt: str, max_tokens: int, chat: bool, dry_run: bool
+    action: str,
+    seconds: int,
+    limit: int,
+    prompt: str,
+    max_tokens: int,
+    chat: bool,
+    served: dict[str, Any],
+    node: str,
+    dry_run: bool,
 ) -> dict[str, Any]:
     if action == "state":
         return dict(server.state())
+    if action == "deaths":
+        return dict(conclude(server.deaths(served, node)))
     if action == "listen":
         return dict(server.listen(server.endpoint(), seconds, limit))
     if action == "wait":
@@ -28,11 +38,13 @@ def job(
 
 if __name__ == "__main__":
     arguments = {
-        "action": {"type": "str", "required": True, "choices": ["state", "listen", "wait", "ask"]},
+        "action": {"type": "str", "required": True, "choices": ["state", "listen", "wait", "ask", "deaths"]},
         "seconds": {"type": "int", "default": 600},
         "limit": {"type": "int", "default": 3600},
         "prompt": {"type": "str"},
         "max_tokens": {"type": "int", "default": 256},
+        "served": {"type": "dict"},
+        "node": {"type": "str"},
         "chat": {"type": "bool", "default": True},
     }
     serve(AnsibleModule(arguments, supports_check_mode=True), job)

@@ -6,13 +6,17 @@ from contextlib import suppress
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node.ledger import ledger
+from ansible.module_utils.sublet_node.ledger import checks, ledger
 from ansible.module_utils.sublet_node.machine import gpus
 from ansible.module_utils.sublet_node.module import serve
 
 
-def job(step: str, event: str, grace: int, watches: dict[str, Any], group: int | None, dry_run: bool) -> dict[str, Any]:
+def job(
+    step: str, event: str, grace: int, watches: dict[str, Any], group: int | None, if_seen: bool, dry_run: bool
+) -> dict[str, Any]:
     """With `group`, also the GPUs that its processes are on now: a pipeline need not use every one that is lent."""
+    if if_seen:
+        watches = {name: check for name, check in watches.items() if not checks.problem(check, 5)}
     with suppress(OSError):
         if group is not None and (held := gpus.held_by(group) - {None}):
             watches = {**watches, "the server's worker": {"gpus_held": sorted(held), "group": group}}
@@ -29,5 +33,6 @@ if __name__ == "__main__":
         "grace": {"type": "int", "required": True},
         "watches": {"type": "dict", "required": True},
         "group": {"type": "int"},
+        "if_seen": {"type": "bool", "default": False},
     }
     serve(AnsibleModule(arguments, supports_check_mode=True), job)

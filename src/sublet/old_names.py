@@ -27,7 +27,7 @@ MOVED: dict[str, list[str]] = {
     "proofs": ["launch.proofs"],
     "renewal": ["loan.renewal"],
     "runner": ["playing.runner"],
-    "serving": ["launch.serving"],
+    "serving": ["launch.serving", "engines.vllm.tuning"],
     "session": ["playing.session"],
     "settings_page": ["trial.settings_page"],
     "ssh": ["playing.ssh"],

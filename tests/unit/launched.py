@@ -63,10 +63,10 @@ def scripts(loaded, node):
     found = {}
     if loaded["takes_part"]:
         found["env.sh"] = render("ray_cluster/templates/env.sh.j2", **known)
-    if loaded["engine"]["uses_ray"]:
+    if loaded["cluster"]:
         found["ray.sh"] = render("ray_cluster/templates/ray.sh.j2", **known, ray_cluster_max_cpus=8)
-    for run in filter(None, (loaded["serve"], loaded["smoke"]) if node.host["is_head"] else ()):
-        name = f"{run['name']}.sh"
-        own = {"__model_server_run": run, "__model_server_script": f"{layout.RUN}/{name}"}
-        found[name] = render("model_server/templates/serve.sh.j2", **known, **own)
+    for run in filter(None, (loaded["serve"], loaded["smoke"])):
+        for process in (each for each in run["processes"] if each["node"] == node.name):
+            own = {"__model_server_run": run, "__model_server_process": process}
+            found[Path(process["script"]).name] = render("model_server/templates/serve.sh.j2", **known, **own)
     return found

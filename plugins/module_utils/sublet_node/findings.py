@@ -39,6 +39,7 @@ WAIVABLE = (
     "resident-unhealthy",
     "serving-user",
     "shm-unusable",
+    "unguarded-ports",
     "unguarded-routes",
     "unsupported-node",
     "version-mismatch",

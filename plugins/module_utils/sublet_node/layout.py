@@ -29,6 +29,9 @@ TRANSFER = "/run/sublet-transfer"
 TRANSFER_PORT_OFFSET = 10
 IPERF_PORT_OFFSET = 11
 BEACON_PORT_OFFSET = 12
+# Without Ray: where vLLM's launchers meet, and the first of the ports that show each process to be alive.
+MASTER_PORT_OFFSET = 13
+PROCESS_PORT_OFFSET = 21
 
 # Units and drop-ins under /run are gone after a reboot. The timer is under /etc, since it must then end the loan.
 VOLATILE_UNITS = "/run/systemd"
@@ -38,7 +41,7 @@ DROP_IN = "90-sublet-quiet"
 TIMER_UNIT = "sublet-lease.timer"
 TRANSFER_UNIT = "sublet-transfer.service"
 RAY_UNIT = "sublet-ray.service"
-SERVER_UNIT = "sublet-server.service"
+SERVER_UNIT = "sublet-server.service"  # A second process on one node is sublet-server-2.service, and so on.
 BEACON_UNIT = "sublet-beacon.service"
 TELEMETRY_UNIT = "sublet-telemetry.service"
 

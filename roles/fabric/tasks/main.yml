@@ -14,10 +14,10 @@
     members: "{{ sublet_trial.members }}"
     port: "{{ sublet_trial.ray_ports['node-manager-port'] }}"
     waive: "{{ sublet_trial.waive }}"
-  when: sublet_trial.engine.uses_ray and sublet_trial.members | length > 1
+  when: sublet_trial.cluster is not none and sublet_trial.members | length > 1
 
 - name: Pin each node's own settings
-  when: sublet_trial.engine.uses_ray and sublet_host.is_head
+  when: sublet_trial.cluster is not none and sublet_host.is_head
   block:
     # A running server holds the GPUs, and is proof enough.
     - name: Prove that workers have them, and can use them

@@ -1,7 +1,8 @@
 ---
+# Only root may read it, since its fingerprint covers the API key.
 - name: endpoint | Write down the endpoint and its known answer
-  ansible.builtin.copy:
+  sublet_put:
     dest: "{{ sublet_host.layout.endpoint }}"
-    content: "{{ __model_server_run.endpoint | combine({'log': __model_server_log}) | to_nice_json }}\n"
-    mode: "0644"
+    content: "{{ __model_server_endpoint | to_nice_json }}\n"
+    mode: "0600"
   register: __model_server_described

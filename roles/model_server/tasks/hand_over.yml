@@ -1,13 +1,13 @@
 ---
-- name: hand_over | Give the node back if the server or its worker is gone for good
+- name: hand_over | Give the node back if a process of the server, or its worker, is gone for good
   sublet_watch:
     step: serve
     event: server-lost
     grace: "{{ sublet_host.grace }}"
-    watches: "{{ {'the server': __model_server_alive} if sublet_host.is_head else {} }}"
-    group: "{{ sublet_facts.loan_gid if sublet_host.gpus else none }}"
+    watches: "{{ __model_server_run.watches[inventory_hostname] | combine(__model_server_heard_by, recursive=true) }}"
+    group: "{{ sublet_facts.loan_gid if sublet_trial.gpus else none }}"
   vars:
-    __model_server_alive: {unit: "{{ sublet_host.layout.server_unit }}", http: "{{ __model_server_answered.health }}"}
+    __model_server_heard_by: "{{ {'the server': {'http': __model_server_answered.health}} if sublet_host.is_head else {} }}"
 
 - name: hand_over | Count the lease from now, and put out the fuse
   sublet_deadline:

@@ -1,4 +1,8 @@
 ---
+- name: run | Check the new settings while the earlier server still runs
+  ansible.builtin.include_tasks: vet.yml
+  when: sublet_host.is_head and sublet_trial.server_running and not sublet_trial.server_is_current
+
 - name: run | Plan the offload, if it is auto
   ansible.builtin.include_role:
     name: sublet

@@ -13,29 +13,33 @@
     tasks_from: "{{ __model_server_part }}"
   loop: [start.yml, watch.yml]
   loop_control: {loop_var: __model_server_part}
-  when: __model_server_stuck and sublet_trial.engine.uses_ray
+  when: __model_server_stuck and sublet_trial.cluster is not none
 
 - name: start | Prepare each GPU node
   when: sublet_trial.gpus | length > 0
   block:
     - name: start | See that the GPUs are free
       sublet_check:
-        check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
+        check: {gpus_free: "{{ sublet_trial.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
         within: "{{ model_server_exit_timeout if __model_server_stuck else 10 }}"
         id: gpu-busy
         fix: Run invoke trial.quiet first.
+        waive: "{{ sublet_trial.waive }}"
+      register: __model_server_free
       when: not ansible_check_mode
 
     - name: start | Record the link to the weights, and that the GPUs must come free again
       sublet_record:
         step: serve
-        entries:
-          - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
-          - kind: check
-            phase: stop
-            name: the GPUs are free
-            check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
-            timeout: "{{ model_server_exit_timeout | int }}"
+        entries: "{{ [__model_server_link] + ([__model_server_freed] if __model_server_free.passed | default(true) else []) }}"
+      vars:
+        __model_server_link: {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
+        __model_server_freed:
+          kind: check
+          phase: stop
+          name: the GPUs are free
+          check: {gpus_free: "{{ sublet_trial.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
+          timeout: "{{ model_server_exit_timeout | int }}"
 
     # Workers are given the head's path, and stores can differ. The file module would expand a $ in the folder's name.
     - name: start | Link the weights to one path on every node
@@ -52,21 +56,22 @@
         waive: "{{ sublet_trial.waive }}"
       when: not ansible_check_mode
 
-- name: start | Give the GPU nodes the trial's tuned MoE configurations
-  when: sublet_host.gpus | length > 0 and sublet_trial.moe_configs | length > 0
+- name: start | Give the GPU nodes the launch's files, such as tuned MoE configurations
+  when: sublet_trial.gpus | length > 0 and __model_server_run.files | length > 0
   block:
-    - name: start | Record their folder
+    - name: start | Record their folders
       sublet_record:
         step: serve
         entries:
-          - {kind: path, phase: stop, name: "{{ sublet_host.layout.moe_configs }}"}
+          - {kind: path, phase: stop, name: "{{ item }}"}
+      loop: "{{ __model_server_run.files | map('dirname') | unique }}"
 
     - name: start | Copy them
       sublet_put:
-        src: "{{ item }}"
-        dest: "{{ sublet_host.layout.moe_configs }}/{{ item | basename }}"
+        src: "{{ item.value }}"
+        dest: "{{ item.key }}"
         mode: "0644"
-      loop: "{{ sublet_trial.moe_configs }}"
+      loop: "{{ __model_server_run.files | dict2items }}"
 
 - name: start | Rehearse on the GPUs, unless they had room for it earlier
   ansible.builtin.import_role:
@@ -76,7 +81,7 @@
     __fabric_is_last_chance: true
   when: sublet_trial.proofs.rehearsal is not none and not ansible_check_mode
 
-- name: start | Start the server on the head
+- name: start | Describe the server on the head
   when: sublet_host.is_head
   block:
     - name: start | Record the server's files, and that its endpoint must die
@@ -100,35 +105,21 @@
         mode: "0600"
       when: __model_server_run.endpoint.has_key
 
-    - name: start | Write the serve script
-      ansible.builtin.template:
-        src: serve.sh.j2
-        dest: "{{ __model_server_script }}"
-        mode: "0644"
-
     - name: start | Say which settings the server has, before it can be running
       ansible.builtin.import_tasks: endpoint.yml
 
-    # With Ray, the workers and their limit are in Ray's units.
-    - name: start | Measure the RAM that others will go on using
-      sublet_hardware:
-        interface: "{{ sublet_host.fabric_interface }}"
-        residents: "{{ sublet_host.residents }}"
-      register: __model_server_room
-      when: not sublet_trial.engine.uses_ray and 'ram-short' not in sublet_trial.waive
+# With Ray, the workers and their limit are in Ray's units.
+- name: start | Measure the RAM that others will go on using
+  sublet_hardware:
+    interface: "{{ sublet_host.fabric_interface }}"
+    residents: "{{ sublet_host.residents }}"
+  register: __model_server_room
+  when: sublet_trial.cluster is none and __model_server_own | length > 0 and 'ram-short' not in sublet_trial.waive
 
-    - name: start | Start the engine
-      ansible.builtin.import_role:
-        name: sublet
-        tasks_from: service.yml
-      vars:
-        __sublet_service:
-          step: serve
-          unit: "{{ sublet_host.layout.server_unit }}"
-          description: "{{ sublet_trial.engine.title }}"
-          script: "{{ __model_server_script }}"
-          log: "{{ __model_server_log }}"
-          beside: "{{ __model_server_room.hardware | default(none) }}"
+- name: start | Start this node's processes
+  ansible.builtin.include_tasks: process.yml
+  loop: "{{ __model_server_own }}"
+  loop_control: {loop_var: __model_server_process, label: "{{ __model_server_process.title }}"}
 
 - name: start | Copy the scripts to the run directory
   sublet_collect:

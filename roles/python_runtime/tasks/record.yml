@@ -15,10 +15,9 @@
   vars:
     __python_runtime_found: "{{ (__python_runtime_existing if __python_runtime_adopted else __python_runtime_new).found }}"
     # An engine takes a while to import, so the record remembers which commands its parser has accepted.
-    __python_runtime_commands: "{{ sublet_trial.engine.commands | to_json | hash('sha256') }}"
     __python_runtime_wanted: >-
       {{ __python_runtime_found | combine({'format': 1, 'path': __python_runtime_prefix,
-         'adopted': __python_runtime_adopted, 'accepted': __python_runtime_commands if sublet_host.is_head else none}) }}
+         'adopted': __python_runtime_adopted, 'accepted': sublet_trial.engine.digest if sublet_host.is_head else none}) }}
   when: sublet_trial.runtime != __python_runtime_wanted
   block:
     - name: record | Refuse an environment that is not the locked one
@@ -29,27 +28,11 @@
             fix: Delete that folder on the node, then run invoke trial.runtime again.
       when: __python_runtime_found.versions | combine(__python_runtime_lock.versions) != __python_runtime_found.versions
 
-    - name: record | Have the engine's own parser read the trial's flags
-      sublet_probe:
-        script: "{{ sublet_trial.engine.flag_check }}"
-        argument: "{{ sublet_trial.engine.commands }}"
-        prefix: "{{ __python_runtime_prefix }}"
-        user: "{{ sublet_host.user }}"
-        env: "{{ sublet_host.env }}"
-        id: runtime-failed
-        fix: "{{ sublet_trial.engine.title }} cannot be imported here. Check the driver, and the releases under runtime."
-      register: __python_runtime_parsed
+    - name: record | Check the trial's flags
+      ansible.builtin.import_tasks: flags.yml
+      vars:
+        __python_runtime_parser: "{{ __python_runtime_prefix }}"
       when: sublet_host.is_head
-
-    - name: record | Refuse flags that the engine does not take
-      sublet_refuse:
-        findings:
-          - id: bad-flags
-            message: >-
-              {{ sublet_trial.engine.title }} refuses the trial's flags:
-              {{ __python_runtime_parsed.found.errors | unique | join('; ') }}
-            fix: Correct serve in the trial; {{ sublet_trial.engine.flag_help }} lists the flags.
-      when: sublet_host.is_head and __python_runtime_parsed.found.errors | length > 0
 
     - name: record | Make the folder for records
       ansible.builtin.file:

@@ -1,5 +1,5 @@
 ---
-__python_runtime_gpu: "{{ sublet_host.gpus | length > 0 }}"
+__python_runtime_gpu: "{{ sublet_host.gpus | length > 0 or sublet_trial.cluster is none }}"
 __python_runtime_ours: "{{ sublet_host.store }}/environments/{{ __python_runtime_lock.folder }}"
 __python_runtime_differences: >-
   {{ __python_runtime_lock.versions | dict2items

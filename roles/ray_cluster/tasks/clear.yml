@@ -1,4 +1,10 @@
 ---
+- name: clear | Check the new settings while the earlier server still runs
+  ansible.builtin.include_role:
+    name: model_server
+    tasks_from: vet.yml
+  when: sublet_host.is_head and sublet_facts.server == 'active'
+
 - name: clear | Light the fuse if the residents are down already
   ansible.builtin.import_role:
     name: lease

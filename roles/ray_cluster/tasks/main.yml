@@ -8,12 +8,12 @@
 - name: Prepare the node's system for our units
   ansible.builtin.import_tasks: settle.yml
 
-- name: Make room for an engine that runs on the head alone
+- name: Make room for a launch without Ray
   ansible.builtin.include_tasks: alone.yml
-  when: not sublet_trial.engine.uses_ray
+  when: sublet_trial.cluster is none
 
-- name: Keep a cluster for an engine on Ray
-  when: sublet_trial.engine.uses_ray
+- name: Keep a cluster for a launch on Ray
+  when: sublet_trial.cluster is not none
   block:
     - name: Compare the running cluster with the wanted one
       ansible.builtin.import_tasks: compare.yml
@@ -22,6 +22,6 @@
       ansible.builtin.include_tasks: start.yml
       when: hostvars[sublet_host.head].__ray_cluster_members.found.differences | default(none) != {}
 
-    - name: Have each node watch its peers
-      ansible.builtin.import_tasks: watch.yml
-      when: not ansible_check_mode
+- name: Have each node watch its peers
+  ansible.builtin.import_tasks: watch.yml
+  when: sublet_trial.peers | length > 0 and not ansible_check_mode

@@ -9,7 +9,8 @@ __ray_cluster_own_logs: >-
      | product(['raylet.out', 'raylet.err'] + (['gcs_server.out', 'gcs_server.err'] if sublet_host.is_head else []))
      | map('join') }}
 __ray_cluster_any_runs: "{{ 'active' in ansible_play_hosts | map('extract', hostvars, ['sublet_facts', 'ray']) }}"
+__ray_cluster_any_differs: >-
+  {{ ansible_play_hosts | map('extract', hostvars, '__ray_cluster_other') | select('changed') | length > 0 }}
 __ray_cluster_beacon: "{{ sublet_host.layout.run }}/beacon.sh"
-__ray_cluster_beacon_port: "{{ sublet_host.ray_port + sublet_host.layout.beacon_port_offset }}"
 # It reads these in order, and an earlier one may replace the whole list.
 __ray_cluster_needrestart: /etc/needrestart/conf.d/zz-sublet.conf

@@ -9,13 +9,14 @@
   ansible.builtin.import_tasks: stop.yml
   vars:
     __residents_step: quiet
-  when: sublet_trial.takes_part
+  when: sublet_trial.placement.residents_in_the_way
 
 - name: Wait until the driver shows the trial's share of each GPU as free
   sublet_check:
-    check: {gpus_free: "{{ sublet_host.gpus }}", share: "{{ sublet_trial.gpu_share }}"}
-    within: "{{ residents_gpu_timeout }}"
+    check: {gpus_free: "{{ sublet_trial.gpus }}", share: "{{ sublet_trial.gpu_share }}"}
+    within: "{{ 10 if 'gpu-busy' in sublet_trial.waive else residents_gpu_timeout }}"
     id: gpu-busy
+    waive: "{{ sublet_trial.waive }}"
     fix: Add its service to sublet_residents, or ask its owner; sublet never kills what it was not told of.
   when:
     - sublet_trial.gpus | length > 0

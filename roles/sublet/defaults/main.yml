@@ -1,6 +1,7 @@
 ---
 sublet_gpus: []
 sublet_fabric_interface:
+sublet_allow: []
 sublet_infiniband: false
 sublet_residents: []
 sublet_fuse: 10m

@@ -10,8 +10,17 @@ argument_specs:
         elements: int
         default: []
       sublet_fabric_interface:
-        description: Required. The interface that carries Ray, NCCL and Gloo. Its IPv4 address is the node's.
+        description: >-
+          The interface that carries the traffic between nodes. Its IPv4 address is the node's.
+          Required, except on a single machine without Ray.
         type: str
+      sublet_allow:
+        description: >-
+          Without Ray, vLLM can exchange packets only with the trial's nodes. This lists further addresses and
+          networks, such as its clients, or `any`.
+        type: list
+        elements: str
+        default: []
       sublet_infiniband:
         description: Whether NCCL may use InfiniBand or RoCE.
         type: bool
@@ -122,7 +131,7 @@ argument_specs:
         type: str
         default: /usr/local/cuda
       sublet_ray_port:
-        description: The first of the 521 ports that our Ray may use. The same on every node.
+        description: The first of the 521 ports that sublet and its Ray may use. The same on every node.
         type: int
         default: 26379
       sublet_hardware:

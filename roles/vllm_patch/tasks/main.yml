@@ -15,4 +15,4 @@
   loop_control:
     loop_var: __vllm_patch_each
     label: "{{ __vllm_patch_each.name }}"
-  when: sublet_host.gpus | length > 0
+  when: sublet_trial.gpus | length > 0

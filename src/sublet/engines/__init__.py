@@ -5,7 +5,13 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from sublet.launch.launch import Launch, Process
+
+if TYPE_CHECKING:
+    from sublet.launch.fleet import Fleet
+    from sublet.trial import Trial
 
 Flags = Mapping[str, Any]
 
@@ -27,9 +33,11 @@ class Engine(ABC):
     unguarded: str  # the routes that need no key
     nvcc_fix: str
 
-    uses_ray = False  # Without Ray it runs on the head alone.
+    uses_ray = False  # whether a trial may give it a Ray cluster, with runtime.ray
+    is_rehearsed = False  # whether step 7 proves the fabric and the GPUs for it, which takes torch
     is_planned = False  # whether trial.plan can size it
     own_keys: Sequence[str] = ()  # keys of a trial that not every engine takes
+    patches: Mapping[str, Mapping[str, str]] = {}  # by name, as roles/vllm_patch reads them
 
     # Its log, as sublet_node.diagnosis reads it.
     fatal_lines: Sequence[str] = ()
@@ -59,6 +67,19 @@ class Engine(ABC):
 
     @abstractmethod
     def needs_nvcc(self, flags: Flags, capability: int) -> bool: ...
+
+    def launch(self, trial: "Trial", fleet: "Fleet") -> Launch:
+        """By default, `command` on the head. The trial's flags are those of one run, with nothing left to decide."""
+        server = Process(fleet.head_node.name, self.command(trial.flags(), bool(trial.api_key_file)))
+        return Launch.on_ray(fleet, server, trial.runtime.ray) if trial.runtime.ray else Launch.of(fleet, [server])
+
+    def defaults(self, releases: Mapping[str, str]) -> Flags:
+        """The flags under a trial's own, given the releases under its `runtime`."""
+        return self.default_flags
+
+    def conflicts(self, flags: Flags, releases: Mapping[str, str]) -> Iterable[str]:
+        """Between those flags and those releases."""
+        return ()
 
     def problems(self, flags: Flags, has_key: bool) -> Iterable[str]:
         """With flags that its parser would take, but sublet cannot."""

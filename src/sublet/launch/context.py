@@ -1,25 +1,36 @@
 """What the roles know of the trial on one node: `sublet_trial`."""
 
 import getpass
+import hashlib
+import json
 import os
 import re
 import secrets
 import socket
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from sublet import trial as trials
 from sublet.checkpoint import contents
-from sublet.engines.vllm import patching, running
-from sublet.launch import environment, preflight, proofs, serving
+from sublet.engines.vllm import running
+from sublet.launch import environment, launches, preflight, prerequisites, proofs, serving
 from sublet.launch.fleet import Fleet, Node
 from sublet.loan import lease
 from sublet.trial import Trial
-from sublet_node import client, durations, files, layout
+from sublet_node import client, durations, layout
 from sublet_node.findings import Finding, Refusal, refusal
+
+# Given an address and a port, it accepts connections, and reads and says nothing.
+_BEACON = """
+import contextlib, socket, sys
+beacon = socket.create_server((sys.argv[1], int(sys.argv[2])))
+while True:
+    with contextlib.suppress(ConnectionError):
+        beacon.accept()[0].close()
+"""
 
 
 @dataclass(frozen=True)
@@ -57,14 +68,17 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     path = choose_trial(request.trial, fleet)
     trial, node = trials.load(path), fleet.nodes[name]
     chosen = trial.runtime.engine
-    runtime_key, checkpoint_key = files.fingerprint(trial.runtime.wanted()), contents.key(trial.model)
+    runtime_key, checkpoint_key = trial.runtime.key, contents.key(trial.model)
+    placed, variables = launches.placements(trial, fleet), launches.environments(trial, fleet)
     serve = serving.describe(trial, fleet, smoke=False)
+    is_current = serving.is_current(serve["endpoint"], fleet)
 
     findings = [*fleet.shape_findings(trial), *fleet.machine_findings(), *_key_findings(trial)]
     findings += _source_findings(trial, fleet)
     if request.borrowing:
-        findings += fleet.loan_findings(path.stem, operator(), serve["endpoint"]["settings"], trial.engine)
-    missing = _missing_steps(fleet, trial, request.needs, runtime_key, checkpoint_key)
+        settings = serve["endpoint"]["settings" if is_current else "fingerprint"]  # The second matches no server.
+        findings += fleet.loan_findings(path.stem, operator(), settings, trial.engine)
+    missing = prerequisites.missing(fleet, trial, request.needs)
     if not request.check_mode:
         findings += missing
     if request.strict and fleet.absent:
@@ -73,20 +87,24 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     if request.strict and findings:
         raise Refusal(*findings)
 
-    def environment_of(each: Node) -> dict[str, str]:
-        prefix = each.facts["runtimes"].get(runtime_key, {}).get("path", "")
-        return environment.of(each, prefix, fleet.head.facts["address"] if fleet.head else "", chosen)
-
     ray_ports = environment.ray_ports(node.host["ray_port"])
     smoke = trial.smoke and serving.describe(trial, fleet, smoke=True)
     runs = [serve, *([smoke] if smoke else [])]
     share = max(run["gpu_share"] for run in runs)
+    own_ports = {port for run in runs for each in run["processes"] if each["node"] == name for port in each["ports"]}
+    has_fabric = bool(trial.runtime.ray) or len(fleet.nodes) + len(fleet.absent) > 1
     ports = {
-        "ray": [[ray_ports["port"], ray_ports["max-worker-port"]]],
-        "server": [[port, port] for port in {run["endpoint"]["port"] for run in runs} if node.host["is_head"]],
+        "ray": [[ray_ports["port"], ray_ports["max-worker-port"]]] * has_fabric,
+        "server": [[port, port] for port in sorted(own_ports)],
     }
+    # What listens on each node from step 6 on.
+    listening = ray_ports["node-manager-port"] if trial.runtime.ray else ray_ports["port"] + layout.BEACON_PORT_OFFSET
+    open_ports = {each: listening for each in placed if placed[each].needs_runtime and has_fabric}
+    prefix, spans = node.facts["runtimes"].get(runtime_key, {}).get("path"), launches.spans_nodes(trial, fleet)
+    cluster = launches.of(trial, fleet).cluster
+    commands = [each["argv"] for run in runs for each in run["processes"]]
     term = request.lease or trial.lease
-    has_source = name == trial.model.node or (trial.model.shared and node.gpus(trial))
+    has_source = name == trial.model.node or (trial.model.shared and placed[name].needs_weights)
     known = (each.facts["checkpoints"].get(checkpoint_key) for each in fleet)
     return {
         "name": path.stem,
@@ -97,8 +115,12 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         # Preflight changes nothing, and the steps that only fill the store rely on no lease.
         "rearm": request.strict and request.borrowing and _needs_arming(node),
         "waive": [*trial.waive, *node.host["waive"]],
-        "takes_part": node.takes_part(trial),
-        "gpus": node.gpus(trial),
+        "placement": asdict(placed[name]),
+        "takes_part": placed[name].needs_runtime,
+        "gpus": placed[name].gpus,
+        "cluster": cluster and asdict(cluster),
+        "beacon_program": _BEACON,
+        "beacon": None if cluster else open_ports.get(name),
         "loan": {**_loan(path, fleet, request), "engine": trial.engine},
         "lease_seconds": lease.seconds_left(term) if request.borrowing and not node.facts["loan"] else None,
         "lease_is_clock_time": lease.is_clock_time(term),
@@ -108,46 +130,47 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "checkpoint": node.facts["checkpoints"].get(checkpoint_key),
         "source_folder": trial.model.folder if has_source else None,
         "known_checkpoint": next(filter(None, known), None),
-        "environment": environment_of(node),
+        "environment": variables[name],
         "cache": environment.cache_folder(node),
         "ray_ports": ray_ports,
         "preflight": {
-            **preflight.wanted(trial, node, ports, share, node.facts["runtimes"].get(runtime_key, {}).get("path")),
+            **preflight.wanted(trial, node, ports, share, prefix),
+            "takes_part": placed[name].needs_runtime,
+            "gpus": placed[name].gpus,
+            "has_fabric": has_fabric,
+            "is_fenced": any(each["node"] == name and each["peers"] for run in runs for each in run["processes"]),
             "borrowing": request.borrowing,
         },
         "members": {
             each.name: {
                 "address": each.facts["address"],
-                "gpus": len(each.host["gpus"]),
+                "gpus": len(placed[each.name].gpus),
+                "port": open_ports.get(each.name) if spans else None,
                 "fabric": environment.fabric(each.host),
                 "interface": each.host["fabric_interface"],
             }
             for each in fleet
         },
-        "peers": {
-            f"Ray on {each.name}": {"unit": layout.RAY_UNIT}
-            if each is node
-            else {"tcp": f"{each.facts['address']}:{ray_ports['node-manager-port']}"}
-            for each in fleet
-        },
-        "node_local_variables": sorted({chosen.api_key_variable}.union(*map(environment_of, fleet))),
-        "patches": [patching.PATCHES[patch] for patch in trial.patches],
-        "moe_configs": list(map(str, serving.moe_configs(trial))),
+        "peers": _peers(node, fleet, open_ports, bool(cluster)),
+        "node_local_variables": sorted({chosen.api_key_variable}.union(*variables.values())),
+        "patches": [chosen.patches[patch] for patch in trial.patches],
+        "moe_configs": list(serve["files"].values()),
         "gpu_share": share,
         "proofs": proofs.wanted(trial, fleet),
         "server_running": fleet.server_running,
-        "server_is_current": fleet.server_settings == serve["endpoint"]["settings"],
+        "server_is_current": is_current,
         "start_seconds": durations.seconds(trial.start_timeout),
         "serve": serve,
         "smoke": smoke,
         "engine": {
             "title": chosen.title,
-            "uses_ray": chosen.uses_ray,
+            "uses_ray": bool(cluster),  # for playbooks written against the first release
             "node_local_variables_file": running.NODE_LOCAL_VARIABLES_FILE,
             "api_key_variable": chosen.api_key_variable,
             "flag_check": chosen.flag_check,
             "flag_help": chosen.flag_help,
-            "commands": [run["command"] for run in runs],
+            "commands": commands,
+            "digest": hashlib.sha256(json.dumps(commands).encode()).hexdigest(),
             "packages": trial.runtime.decisive(),
         },
     }
@@ -181,34 +204,11 @@ def _loan(path: Path, fleet: Fleet, request: Request) -> dict[str, Any]:
     return {"id": loan_id, "trial": path.stem, "trial_file": str(path), "operator": operator(), "members": members}
 
 
-def _missing_steps(
-    fleet: Fleet, trial: Trial, needs: list[str], runtime_key: str, checkpoint_key: str
-) -> list[Finding]:
-    def recorded(step: str, node: Node) -> bool:
-        return step in (node.facts["loan"] or {}).get("steps", [])
-
-    def staged(node: Node) -> bool:
-        record = node.facts["checkpoints"].get(checkpoint_key)
-        return not node.gpus(trial) or bool(record and not record.get("partial"))
-
-    def leased(node: Node) -> bool:
-        return recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"])
-
-    def ray_is_ready(node: Node) -> bool:
-        """For an engine without Ray, that step stops ours and makes the serving user's folders."""
-        if trial.runtime.engine.uses_ray:
-            return bool(node.facts["ray"] == "active")
-        return node.facts["ray"] != "active" and recorded("ray", node) if node.host["is_head"] else True
-
-    has_run: dict[str, Callable[[Node], bool]] = {
-        "runtime": lambda node: runtime_key in node.facts["runtimes"] or not node.takes_part(trial),
-        "stage": staged,
-        "lease": leased,
-        "ray": ray_is_ready,
-        "fabric": lambda node: recorded("fabric", node) or not (node.host["is_head"] and trial.runtime.engine.uses_ray),
-    }
-    for step, check in has_run.items():
-        if lacking := [node.name for node in fleet if step in needs and not check(node)]:
-            message = f"trial.{step} has not run on {', '.join(lacking)}"
-            return [Finding("step-missing", message, f"Run invoke trial.{step} first, or invoke trial.bringup.")]
-    return []
+def _peers(node: Node, fleet: Fleet, ports: dict[str, int], on_ray: bool) -> dict[str, Any]:
+    """How this node sees that the others are still on loan. One that is only held looks at the head alone."""
+    where = {each.name: {"tcp": f"{each.address}:{ports[each.name]}"} for each in fleet if each.name in ports}
+    if on_ray:
+        return {f"Ray on {name}": check for name, check in (where | {node.name: {"unit": layout.RAY_UNIT}}).items()}
+    head = fleet.head and fleet.head.name
+    watched = (name for name in where if name != node.name and (node.name in ports or name == head))
+    return {"the head" if name == head else name: where[name] for name in watched}

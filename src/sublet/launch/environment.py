@@ -1,11 +1,13 @@
-"""The environment of the loan's units on a node. GPU workers descend from Ray's, so all they need belongs here."""
+"""The environment of the loan's units on a node. With Ray, workers descend from its unit, so all they need is here."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sublet import engines
 from sublet.engines import Engine
-from sublet.launch.fleet import Node
 from sublet_node import layout, system
+
+if TYPE_CHECKING:
+    from sublet.launch.fleet import Node
 
 # An engine on the head alone needs no fabric, and must work when that is what has failed.
 _LOOPBACK = {"NCCL_SOCKET_IFNAME": "=lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
@@ -31,13 +33,25 @@ def fabric(host: dict[str, Any]) -> dict[str, str]:
     return {name: str(host["env"].get(name, value)) for name, value in ours.items()}
 
 
-def cache_folder(node: Node) -> str:
+def cache_folder(node: "Node") -> str:
     """By uid, because the user comes and goes with the loan while its compiled kernels stay."""
-    return f"{node.host['store']}/cache/{(node.facts['user'] or {}).get('uid')}"
+    return f"{node.host['store']}/cache/{(node.facts.get('user') or {}).get('uid')}"
 
 
-def of(node: Node, prefix: str, head_address: str, engine: Engine | None = None) -> dict[str, str]:
+def of(
+    node: "Node",
+    prefix: str,
+    head_address: str,
+    engine: Engine | None = None,
+    ray: bool | None = None,
+    spans: bool = False,
+) -> dict[str, str]:
+    """`spans` says that it uses the fabric even without Ray."""
     host, engine = node.host, engine or engines.known()[engines.DEFAULT]
+    if engine.uses_ray if ray is None else ray:
+        address, links = node.address, _ray(host, head_address)
+    else:
+        address, links = (node.address, fabric(host)) if spans else ("127.0.0.1", _LOOPBACK)
     extra = {name: str(value) for name, value in host["env"].items()}
     search = [f"{prefix}/bin", extra.pop("PATH", ""), f"{host['cuda_home']}/bin", system.SEARCH_PATH]
     return {
@@ -53,8 +67,8 @@ def of(node: Node, prefix: str, head_address: str, engine: Engine | None = None)
         # The order of nvidia-smi, by whose indices the inventory lends GPUs.
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUDA_VISIBLE_DEVICES": ",".join(map(str, host["gpus"])),
-        **engine.environment(node.facts["address"], cache_folder(node)),
-        **(_ray(host, head_address) if engine.uses_ray else _LOOPBACK),
+        **engine.environment(address, cache_folder(node)),
+        **links,
         **extra,
     }
 

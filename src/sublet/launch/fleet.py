@@ -1,16 +1,19 @@
 """The nodes as a whole, and the rules that span them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from sublet import engines
 from sublet.engines import serve_flags
+from sublet.launch import launches
 from sublet.runtime.lock import PLATFORMS
 from sublet.trial import Trial
 from sublet_node import system
 from sublet_node.findings import Finding
 from sublet_node.lease import lease
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,28 @@ class Node:
     host: dict[str, Any]  # what the inventory says
     facts: dict[str, Any] = field(default_factory=dict)  # what the node says
 
+    @property
+    def address(self) -> str:
+        """On the fabric. Until the node has been asked, a word that stands for it."""
+        return self.facts.get("address") or f"ADDRESS-OF-{self.name}"
+
     def takes_part(self, trial: Trial) -> bool:
-        """One that does not is only held: it gets no runtime and no weights, and its residents are not stopped."""
-        return trial.runtime.engine.uses_ray or self.host["is_head"]
+        """By this node alone. `launches.placements` also knows whether the other nodes are enough."""
+        if trial.runtime.ray or self.host["is_head"]:
+            return True
+        return launches.placements(trial, Fleet({self.name: self}))[self.name].needs_runtime
 
     def gpus(self, trial: Trial) -> list[int]:
         return list(self.host["gpus"]) if self.takes_part(trial) else []
+
+
+def ranked(gpus: Mapping[str, Sequence[T]], head: str, addresses: Mapping[str, str], count: int) -> dict[str, list[T]]:
+    """That many GPUs, by node. Ray packs from the head on; vLLM ranks the head first, then by number, then address."""
+    used: dict[str, list[T]] = {}
+    for name in sorted(gpus, key=lambda each: (each != head, -len(gpus[each]), each)):
+        used[name] = list(gpus[name][: count - sum(map(len, used.values()))])
+    order = sorted(used, key=lambda each: (each != head, len(used[each]), addresses[each], each))
+    return {name: used[name] for name in order if used[name] or name == head}
 
 
 @dataclass(frozen=True)
@@ -37,7 +56,24 @@ class Fleet:
 
     @property
     def head(self) -> Node | None:
-        return next((node for node in self if node.host["is_head"]), None)
+        return next((node for node in self if node.host.get("is_head")), None)
+
+    @property
+    def head_node(self) -> Node:
+        """Of a fleet that is known to have one, as every fleet that an engine is given does."""
+        assert self.head
+        return self.head
+
+    def with_head(self) -> "Fleet":
+        """Preflight goes on when the head has failed, so a nameless one with no GPU stands in for it."""
+        if self.head:
+            return self
+        return Fleet({"": Node("", {"is_head": True, "gpus": [], "ray_port": 0, "env": {}}), **self.nodes}, self.absent)
+
+    def gpus_by_rank(self, count: int) -> dict[str, list[int]]:
+        """In the order that the plan assumes."""
+        lent, addresses = {n.name: sorted(n.host["gpus"]) for n in self}, {n.name: n.address for n in self}
+        return ranked(lent, self.head_node.name, addresses, count)
 
     @property
     def loan(self) -> dict[str, Any] | None:
@@ -61,12 +97,16 @@ class Fleet:
             fix = "Set its sublet_gpus, or make a GPU node the head."
             message = f"{trial.runtime.engine.title} needs a GPU on the head, which lends none"
             yield Finding("bad-inventory", message, fix, self.head.name)
-        lent = sum(len(node.gpus(trial)) for node in self)
-        lender = "the inventory" if trial.runtime.engine.uses_ray else "it runs on the head alone, which"
+        lent = sum(len(each.gpus) for each in launches.placements(trial, self).values())
+        uses_all = lent == sum(len(node.host["gpus"]) for node in self)
+        lender = "the inventory" if uses_all else "it runs on the head alone, which"
         for smoke in {False, trial.smoke is not None}:
             if (needed := serve_flags.gpus_needed(trial.flags(smoke))) > lent:
                 message = f"The {'smoke run' if smoke else 'trial'} needs {needed} GPUs; {lender} lends {lent}"
                 yield Finding("bad-trial", message, "Lower the parallel sizes, or list more in sublet_gpus.")
+        if trial.runtime.ray and self.head.host.get("fabric_interface") == "lo":
+            message = "sublet_fabric_interface is not set, and Ray needs one"
+            yield Finding("bad-inventory", message, "Set it, or remove runtime.ray from the trial.", self.head.name)
         if len({node.host["ray_port"] for node in self}) > 1:
             yield Finding("bad-inventory", "sublet_ray_port differs between nodes", "Set it once, for all.")
 

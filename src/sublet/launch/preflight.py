@@ -10,12 +10,13 @@ from packaging.version import Version
 from sublet.checkpoint import contents
 from sublet.engines import serve_flags
 from sublet.engines.vllm import log_lines, running
+from sublet.launch import launches
 from sublet.launch.fleet import Fleet, Node
 from sublet.plan import gather
 from sublet.runtime import lock, suitability
 from sublet.site import network
 from sublet.trial import Trial, is_loopback
-from sublet_node import durations, files
+from sublet_node import durations
 from sublet_node.findings import Finding, Refusal
 from sublet_node.system import amount
 
@@ -33,7 +34,7 @@ def wanted(trial: Trial, node: Node, ports: Any, share: float, prefix: str | Non
     return {
         "takes_part": node.takes_part(trial),
         "engine": chosen.title,
-        "uses_ray": chosen.uses_ray,
+        "has_ray": bool(trial.runtime.ray),
         "ports": ports,
         "object_store": trial.object_store,
         "gpu_share": share,
@@ -54,9 +55,10 @@ def nvcc_on(trial: Trial) -> list[int]:
 def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple[list[Finding], list[Finding]]:
     """Findings, which stop the trial, and warnings."""
     findings, warnings = [*_runtimes(fleet, trial, checked)], [*_clocks(checked), *_open_routes(trial)]
-    if trial.runtime.engine.uses_ray:
+    warnings += _unfenced(trial, fleet)
+    if launches.spans_nodes(trial, fleet):
         findings += _addresses(fleet)
-        warnings += _links(fleet, checked)
+        warnings += _links(_working(trial, fleet), checked)
     headers = next((each for each in read.values() if "summary" in each or "unread" in each), None)
     # The stage step says what is wrong with a source, and may not need it at all.
     if headers and "unread" in headers:
@@ -73,17 +75,34 @@ def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple
     return findings, warnings
 
 
+def _working(trial: Trial, fleet: Fleet) -> Fleet:
+    """The nodes that take part, each with only the GPUs that it uses."""
+    placed = launches.placements(trial, fleet)
+    working = (each for each in fleet if placed[each.name].needs_runtime)
+    return Fleet({each.name: replace(each, host={**each.host, "gpus": placed[each.name].gpus}) for each in working})
+
+
+def _unfenced(trial: Trial, fleet: Fleet) -> Iterator[Finding]:
+    if any(launches.is_exposed(trial.as_run(smoke), fleet) for smoke in (False, True)):
+        message = (
+            "The server listens beyond loopback, so its traffic cannot be kept to the trial's nodes, "
+            "and whoever reaches its other ports can run code as the serving user"
+        )
+        fix = "List its clients in the head's sublet_allow, or remove host and use invoke trial.tunnel."
+        yield Finding("unguarded-ports", message, fix)
+
+
 def _runtimes(fleet: Fleet, trial: Trial, checked: ByNode) -> Iterator[Finding]:
     """Where the lock is sure to be installed. The runtime step judges the rest, and says what is wrong with a lock."""
-    for node in fleet:
+    for node in _working(trial, fleet):
         if not (found := checked[node.name]).get("glibc"):
             continue
         machine = node.facts["machine"]
-        is_built = files.fingerprint(trial.runtime.wanted()) in node.facts["runtimes"]
+        is_built = trial.runtime.key in node.facts["runtimes"]
         ids = {each["id"] for each in found["unjudged_findings"]}
         may_adopt = node.host["environment"] and "version-mismatch" not in ids
         is_known = lock.location(trial.runtime, machine).exists()
-        if node.takes_part(trial) and is_known and not (is_built or may_adopt):
+        if is_known and not (is_built or may_adopt):
             with suppress(Refusal):
                 unfit = suitability.findings(
                     lock.obtain(trial.runtime, machine), bool(node.host["gpus"]), found["glibc"]
@@ -98,7 +117,7 @@ def _open_routes(trial: Trial) -> Iterator[Finding]:
             message = f"The server will listen on {host}, and {chosen.title} asks no key for {chosen.unguarded}"
             fix = "Remove host and use invoke trial.tunnel, or let a firewall admit only those whom you trust."
             yield Finding("unguarded-routes", message, fix)
-    if chosen.uses_ray and Version(ray := trial.runtime.wanted()["ray"]).release < (2, 52):
+    if (ray := trial.runtime.ray) and Version(ray).release < (2, 52):
         message = f"Ray {ray} has no token, so whoever reaches its ports can run code as the serving user"
         yield Finding("unguarded-routes", message, "Use Ray 2.52 or later.")
 
@@ -106,9 +125,9 @@ def _open_routes(trial: Trial) -> Iterator[Finding]:
 def _too_large(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[Finding]:
     """All that can be said with no plan: the weights must fit in the RAM and the GPUs together."""
     room = 0
-    for node in (each for each in fleet if each.gpus(trial)):
+    for node in (each for each in _working(trial, fleet) if each.host["gpus"]):
         found = checked[node.name]["hardware"]
-        gpus = [gpu for gpu in found["gpus"] if gpu["index"] in node.gpus(trial) and not gpu["unified"]]
+        gpus = [gpu for gpu in found["gpus"] if gpu["index"] in node.host["gpus"] and not gpu["unified"]]
         room += found["ram"] - found["ram_of_others"] + sum(int(gpu["total_mib"] or 0) << 20 for gpu in gpus)
     if 0 < room < size:
         message = f"The weights are {amount(size)}; the free RAM and the GPUs that it would use hold {amount(room)}"
@@ -142,9 +161,9 @@ def _ignored_offload(fleet: Fleet, trial: Trial) -> Iterator[Finding]:
 
 def _disks(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[Finding]:
     """Only where a whole copy is sure to be needed. The stage step counts exactly."""
-    for node in fleet:
+    for node in _working(trial, fleet):
         has_some = contents.key(trial.model) in node.facts["checkpoints"] or checked[node.name]["has_weights"]
-        needs_all = node.gpus(trial) and not (has_some or trial.model.shared or trial.model.node == node.name)
+        needs_all = node.host["gpus"] and not (has_some or trial.model.shared or trial.model.node == node.name)
         if needs_all and (free := checked[node.name]["free"]) < size + node.host["reserve"]:
             message = (
                 f"The weights need {amount(size)}, beside a reserve of {amount(node.host['reserve'])}; "
@@ -158,8 +177,8 @@ def _addresses(fleet: Fleet) -> Iterator[Finding]:
         given, address = node.host["env"].get(running.ADDRESS_VARIABLE), node.facts["address"]
         if address and given not in (None, address):
             message = (
-                f"sublet_env sets {running.ADDRESS_VARIABLE} to {given}, and Ray will know the node as {address}, "
-                "so no worker could be placed"
+                f"sublet_env sets {running.ADDRESS_VARIABLE} to {given}, but others will know the node as {address}, "
+                "so its workers could not be placed or reached"
             )
             yield Finding("fabric-mismatch", message, "Remove it. Both come from sublet_fabric_interface.", node.name)
 

@@ -38,7 +38,7 @@ _FAILURES = {
 
 def wanted(trial: Trial, fleet: Fleet) -> Json:
     """A test is left out if the trial, or the head, waives all that it could find."""
-    if not trial.runtime.engine.uses_ray:
+    if not trial.runtime.ray:
         return {"fabric": None, "rehearsal": None}
     head: Json = fleet.head.host if fleet.head else {"waive": [], "ray_port": 0}
     waived = {*trial.waive, *head["waive"]}

@@ -1,18 +1,16 @@
 """One run of the server, as the model_server role needs it."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from sublet.engines import serve_flags
-from sublet.engines.vllm import patching, running
+from sublet.launch import launches
 from sublet.launch.fleet import Fleet
+from sublet.launch.launch import Launch
 from sublet.trial import Trial
-from sublet_node import files, layout, reading
-from sublet_node.findings import refusal
-
-MOST_TUNING_BYTES = 1 << 20
+from sublet_node import files, layout
 
 
 def describe(
@@ -22,30 +20,33 @@ def describe(
 
     The plan gives the last two for auto. Until then the command offloads nothing, so that vLLM's parser takes it.
     """
-    chosen = trial.runtime.engine
-    asked, auto = trial.flags(smoke), serve_flags.wants_auto_offload(trial.flags(smoke))
-    flags = {**asked, serve_flags.OFFLOAD_FLAG: offload_gb or 0} if auto else asked
-    tuned = {file.name: file.read_text() for file in moe_configs(trial)}
-    decisive = trial.model_dump(mode="json", include={"model", "patches", "object_store"})
-    decisive["model"] = {name: value for name, value in decisive["model"].items() if value}
-    settings = [decisive, trial.runtime.wanted(), asked, bool(trial.api_key_file)]
+    chosen, launch = trial.runtime.engine, launches.of(trial, fleet, smoke, offload_gb, split)
+    flags, server = trial.as_run(smoke, offload_gb).flags(), launch.processes[0]
     waived = {*trial.waive, *(fleet.head.host["waive"] if fleet.head else [])}
     return {
-        "name": "smoke" if smoke else "serve",
-        "auto": auto,
-        "command": chosen.command(flags, bool(trial.api_key_file)),
-        "environment": {
-            **patching.driver_environment(trial.patches),
-            **running.split_environment(split or trial.split(smoke)),
-            **({running.MOE_CONFIGS_VARIABLE: layout.MOE_CONFIGS} if tuned else {}),
+        "name": server.name,
+        "auto": serve_flags.wants_auto_offload(trial.flags(smoke)),
+        "command": server.argv,
+        "environment": server.env,
+        "processes": [{**asdict(each), "script": f"{layout.RUN}/{each.name}.sh"} for each in launch.processes],
+        "watches": {
+            node: {each.title: each.watches[node] for each in launch.processes if node in each.watches}
+            for node in fleet.nodes
         },
+        "files": {path: str(source) for path, source in launch.files.items()},
         "gpu_share": chosen.gpu_share(flags),
         "endpoint": {
             **serve_flags.endpoint(flags),
-            "settings": files.fingerprint(settings + [each for each in (trial.split(smoke), tuned) if each]),
+            "settings": _settings(trial, launch, smoke),
+            "fingerprint": launch.fingerprint,
             "has_key": bool(trial.api_key_file),
             "known_answer": trial.known_answer.model_dump(),
             "nodes": {node.facts["address"]: node.name for node in fleet},
+            "processes": [
+                {"node": each.node, "name": each.name, "title": each.title, "unit": each.unit}
+                | {"seen": each.watches[server.node]}
+                for each in launch.processes
+            ],
             "fatal_lines": list(chosen.fatal_lines),
             "known_causes": list(chosen.known_causes),
             "memory_lines": list(chosen.memory_lines),
@@ -55,19 +56,22 @@ def describe(
     }
 
 
-def moe_configs(trial: Trial) -> list[Path]:
-    """vLLM finds each by its name, and would meet a damaged one only after the weights had loaded."""
-    if not (given := trial.moe_configs):
-        return []
-    fix = "Name a file that benchmark_moe.py --tune wrote, or a folder of them, and keep their names."
-    found = sorted(given.glob("*.json")) if given.is_dir() else [given]
-    for file in found:
-        try:
-            content = file.name.startswith("E=") and json.loads(reading.whole(file, MOST_TUNING_BYTES).decode())
-            if not isinstance(content, dict):
-                raise ValueError("it is not a JSON object in a file named like E=512,N=1024,device_name=NAME.json")
-        except (OSError, RecursionError, ValueError) as error:
-            raise refusal("bad-trial", f"moe_configs: {file}: {error}", fix) from error
-    if not found:
-        raise refusal("bad-trial", f"moe_configs: {given} holds no JSON file", fix)
-    return found
+def is_current(wanted: dict[str, Any], fleet: Fleet) -> bool:
+    """Whether the running server has that endpoint's fingerprint.
+
+    One that the first release started has only `settings`, which says nothing of its key.
+    """
+    if not (fleet.server_running and fleet.head and (served := fleet.head.facts["endpoint"])):
+        return False
+    if "fingerprint" in served:
+        return bool(served["fingerprint"] == wanted["fingerprint"])
+    return served["settings"] == wanted["settings"] and not wanted["has_key"]
+
+
+def _settings(trial: Trial, launch: Launch, smoke: bool) -> str:
+    """The first release's fingerprint, which is of the trial file alone."""
+    tuned = {Path(path).name: source.read_text() for path, source in launch.files.items()}
+    decisive = trial.model_dump(mode="json", include={"model", "patches", "object_store"})
+    decisive["model"] = {name: value for name, value in decisive["model"].items() if value}
+    settings = [decisive, trial.runtime.wanted(), trial.flags(smoke), bool(trial.api_key_file)]
+    return files.fingerprint(settings + [each for each in (trial.split(smoke), tuned) if each])

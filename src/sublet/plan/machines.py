@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sublet.engines.vllm import running
-from sublet.launch.fleet import Fleet, Node
+from sublet.launch.fleet import Fleet, Node, ranked
 from sublet.plan import declared
 from sublet_node.findings import Refusal, refusal
 from sublet_node.machine import shm
@@ -88,9 +88,6 @@ def _ram_share(env: Mapping[str, str], node: str) -> float:
 
 
 def by_rank(machines: Sequence[Machine], count: int) -> list[Gpu]:
-    """Ray packs, from the head on. vLLM ranks the head first, then nodes with fewer workers, then by address."""
-    used: list[tuple[Machine, tuple[Gpu, ...]]] = []
-    for machine in sorted(machines, key=lambda each: (not each.is_head, -len(each.gpus), each.name)):
-        used.append((machine, machine.gpus[: count - sum(len(gpus) for _, gpus in used)]))
-    used.sort(key=lambda each: (not each[0].is_head, len(each[1]), each[0].address, each[0].name))
-    return [gpu for _, gpus in used for gpu in gpus]
+    head = next((each.name for each in machines if each.is_head), "")
+    used = ranked({each.name: each.gpus for each in machines}, head, {e.name: e.address for e in machines}, count)
+    return [gpu for gpus in used.values() for gpu in gpus]

@@ -44,7 +44,7 @@ def _ram_shortage(node: Ram, run: str) -> str:
     }
     listed = ", ".join(f"{amount(size)} {what}" for what, size in parts.items() if size)
     return (
-        f"The {run} needs {amount(node.needed)} of host RAM ({listed}); Ray kills workers above "
+        f"The {run} needs {amount(node.needed)} of host RAM ({listed}); the most that is safe is "
         f"{amount(node.limit)}, {node.machine.ram_share:.0%} of the node's {amount(node.machine.ram)}"
     )
 

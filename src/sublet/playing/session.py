@@ -72,8 +72,6 @@ class Session:
         def passed(changed: bool) -> None:
             end_step(("would change" if check else "changed") if changed else "ok")
 
-        # Then each step's prerequisites have just run, and the first has checked all that a later one would.
-        variables["from_the_start"] = names[0] == next(iter(STEPS))
         try:
             with console.progress(lambda: remaining[0] if remaining else "") as listener:
                 run = runner.play(names, self.inventory, replace(listener, finished=passed), check, **variables)
@@ -92,10 +90,13 @@ class Session:
         """Outside the lab, nobody's service is stopped without being shown first."""
         if self.on_lab:
             return
+        from sublet.launch import launches
+
+        placed = launches.placements(trial, fleet)
         stopping: dict[str, list[str]] = {}
         has_containers = False
         for node in fleet:
-            for resident in node.host["residents"] if node.takes_part(trial) else []:
+            for resident in node.host["residents"] if placed[node.name].residents_in_the_way else []:
                 if "quiet" in steps or ("ray" in steps and resident["ray"]):
                     stopping.setdefault(node.name, []).append(resident["name"])
                     has_containers |= bool(resident.get("container") or resident.get("compose"))

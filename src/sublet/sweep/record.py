@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from sublet.launch import serving
+from sublet.engines.vllm import tuning
 from sublet.launch.fleet import Fleet
 from sublet.measure import bench, protocol, runs
 from sublet.plan.planner import Planner
@@ -53,7 +53,7 @@ class Record:
         trial = Trial.model_validate(self.trials[name])
         load = self.sweep.bench
         reasons = list(self._obstacles(replace(planner, trial=trial), fleet))
-        tuned = [each.read_text() for each in serving.moe_configs(trial)]
+        tuned = [each.read_text() for each in tuning.moe_configs(trial)]
         decisive = trial.model_dump(mode="json", include={"model", "patches", "serve", "layer_split", "known_answer"})
         changes = variant.model_dump(mode="json", exclude_unset=True)
         return {

@@ -1,5 +1,6 @@
 """Using a trial that is up. None of these needs the trial's file."""
 
+import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -83,7 +84,8 @@ def _reach(inventory: Text, node: Text) -> tuple[str, dict[str, Any], dict[str, 
 
 @command(
     node="Whose log. Default: the head's.",
-    unit=f"Which log: {', '.join(LOGS)}. Default: the first of these that the node has.",
+    unit=f"Which log: {', '.join(LOGS)}. Default: the first of these that the node has. "
+    "Without Ray, a node's further launchers write serve-2, serve-3 and so on.",
     lines="How many lines from its end.",
     follow="Go on printing as it grows.",
 )
@@ -99,12 +101,12 @@ def logs(
     from sublet.playing import ssh
     from sublet_node import streams
 
-    if unit not in (None, *LOGS):
+    if unit is not None and not re.fullmatch(rf"({'|'.join(LOGS)})(-\d+)?", unit):
         raise refusal("bad-argument", f"There is no log {unit!r}", f"--unit is one of {', '.join(LOGS)}.")
     count = _number("--lines", lines, 0)
     name, facts, arguments = _reach(inventory, node)
     loan = facts["loan"] or facts["last_loan"]
-    written = [each for each in LOGS if loan and f"{each}.log" in loan["logs"] and unit in (None, each)]
+    written = [each for each in ([unit] if unit else LOGS) if loan and f"{each}.log" in loan["logs"]]
     if not written:
         raise refusal("step-missing", f"There is no {unit or 'trial'} log yet", "Run invoke trial.bringup.", name)
     path = f"{layout.LOGS}/{loan['id']}/{written[0]}.log"

@@ -18,7 +18,7 @@ def show_command(
     from sublet import trial as trials
     from sublet.engines import serve_flags
     from sublet.engines.vllm import running
-    from sublet.launch import context, environment
+    from sublet.launch import context, environment, launches
     from sublet.playing.session import Session, checked_trial, fleet_of
 
     path, session = checked_trial(trial), Session(inventory)
@@ -26,18 +26,26 @@ def show_command(
     loaded = trials.load(chosen := context.choose_trial(path, fleet))
     if findings := list(fleet.shape_findings(loaded)):
         raise Refusal(*findings)
-    flags, split = loaded.flags(smoke), loaded.split(smoke)
-    if serve_flags.wants_auto_offload(flags):
+    run = loaded.as_run(smoke)
+    if serve_flags.wants_auto_offload(loaded.flags(smoke)):
         from sublet.plan import gather
 
-        run = gather.from_nodes(session, str(chosen)).run(smoke)
-        if run.findings:
-            raise Refusal(*run.findings)
-        flags, split = run.flags, list(run.layer_split or ())
-    argv, variables = loaded.runtime.engine.command(flags, bool(loaded.api_key_file)), running.split_environment(split)
-    fabric = {node.name: environment.fabric(node.host) for node in fleet if loaded.runtime.engine.uses_ray}
-    line = shlex.join([*map("=".join, variables.items()), *argv])
-    console.show({"command": argv, "environment": variables, "fabric": fabric}, [line], json)
+        planned = gather.from_nodes(session, str(chosen)).run(smoke)
+        if planned.findings:
+            raise Refusal(*planned.findings)
+        run = loaded.as_run(smoke, planned.flags[serve_flags.OFFLOAD_FLAG], planned.layer_split)
+    processes, variables = launches.of(run, fleet).processes, running.split_environment(run.split())
+    lines = [shlex.join([*map("=".join, variables.items()), *each.argv]) for each in processes]
+    if len(processes) > 1:
+        where = (f"# On {each.node}, with GPUs {list(each.gpus or ())}" for each in processes)
+        lines = [line for pair in zip(where, lines, strict=True) for line in pair]
+    found = {
+        "command": processes[0].argv,
+        "environment": variables,
+        "fabric": {node.name: environment.fabric(node.host) for node in fleet if launches.spans_nodes(loaded, fleet)},
+        "processes": [{"node": each.node, "gpus": each.gpus, "command": each.argv} for each in processes],
+    }
+    console.show(found, lines, json)
 
 
 @command(trial="A trial's name or path.", machine="The nodes' `uname -m`: x86_64 or aarch64.")

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -27,14 +28,16 @@ from pydantic import (
 
 from sublet import engines, paths, yaml_file
 from sublet.engines import Engine, serve_flags
-from sublet.engines.vllm import patching
+from sublet.launch.launch import Process
 from sublet.loan import lease
+from sublet_node import files, layout
 from sublet_node.durations import seconds
 from sublet_node.findings import WAIVABLE, Finding, Refusal, refusal
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 ON_NODE = re.compile(r"(\w[\w.-]*):(/(?!/).*)", re.DOTALL)
 _RELEASE_KEYS = {each.release_key: each for each in engines.known().values()}
+_PATCHES = [name for each in engines.known().values() for name in each.patches]
 _SHARE_FLAGS = [each.share_flag for each in engines.known().values()]
 _NUMERIC_FLAGS = (*serve_flags.GPU_COUNT_FLAGS, "port", *_SHARE_FLAGS)
 _TEXT_KEYS = (*(f"runtime.{key}" for key in ("python", "ray", *_RELEASE_KEYS)), "model.revision", "known_answer.expect")
@@ -114,8 +117,6 @@ def _flags_we_rely_on(flags: dict[str, Any]) -> dict[str, Any]:
     for name in _SHARE_FLAGS:
         if type(share := flags.get(name, 1)) not in (int, float) or not 0 < share <= 1:
             raise ValueError(f"{name} must be above 0 and at most 1, not {share!r}")
-    if flags.get("distributed-executor-backend", "ray") != "ray":
-        raise ValueError("distributed-executor-backend must be ray")
     for name, kinds in (("host", (str,)), ("served-model-name", (str, int, float, list))):
         if name in flags and not (flags[name] and type(flags[name]) in kinds):
             raise ValueError(f"{name} needs a name, not {flags[name]!r}")
@@ -244,7 +245,7 @@ class Runtime(Section):
     __pydantic_extra__: dict[str, Release] = Field(init=False)
 
     python: Release = Field(description="The exact release of Python, in quotes.")
-    ray: Release | None = Field(default=None, description="The exact release of Ray, required with vllm.")
+    ray: Release | None = Field(default=None, description="The exact release of Ray. With none, vLLM runs without it.")
     vllm: Release | None = Field(default=None, description="The exact release of vLLM, required with that engine.")
     as_of: Day | None = Field(
         default=None,
@@ -276,6 +277,15 @@ class Runtime(Section):
     def wanted(self) -> dict[str, Any]:
         """What a lock answers."""
         return self.model_dump(mode="json", exclude={"lock"}, exclude_defaults=True)
+
+    @property
+    def key(self) -> str:
+        """Of its record in each node's store."""
+        return files.fingerprint(self.wanted())
+
+    def wrap(self, process: Process) -> Process:
+        """That process, run in this runtime."""
+        return replace(process, source=layout.ENVIRONMENT)
 
     def loaders(self) -> list[str]:
         named = {Requirement(each).name.lower() for each in self.packages}
@@ -327,7 +337,7 @@ class Trial(Section):
     )
     object_store: Annotated[ByteSize, Field(ge=80 << 20)] = Field(
         default=ByteSize(4 << 30),
-        description="The room in `/dev/shm` for Ray's object store, which holds no weights, or for another engine.",
+        description="The room in `/dev/shm` for Ray's object store, which holds no weights, or for other queues.",
     )
     api_key_file: Location | None = Field(
         default=None, description="A file on the controller that holds the server's API key."
@@ -347,7 +357,7 @@ class Trial(Section):
     @classmethod
     def _for_the_engine(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
         if chosen := engines.known().get(info.data.get("engine", "")):
-            needed = ["python", *["ray"] * chosen.uses_ray, chosen.release_key]
+            needed = ["python", *["ray"] * (chosen.uses_ray and bool(runtime.ray)), chosen.release_key]
             if (given := list(runtime.releases())) != needed:
                 raise ValueError(f"engine {chosen.name} takes the releases {', '.join(needed)}, not {', '.join(given)}")
         runs = (info.data.get("serve", {}), (info.data.get("smoke") or Smoke()).serve)
@@ -358,7 +368,7 @@ class Trial(Section):
     @field_validator("patches", "waive")
     @classmethod
     def _known_names(cls, names: list[str], info: ValidationInfo) -> list[str]:
-        known = patching.PATCHES if info.field_name == "patches" else WAIVABLE
+        known = _PATCHES if info.field_name == "patches" else WAIVABLE
         return list(dict.fromkeys(_one_of(name, list(known)) for name in names))
 
     @model_validator(mode="after")
@@ -385,7 +395,15 @@ class Trial(Section):
         for flags in (self.flags(), self.flags(smoke=True)):
             if serve_flags.wants_auto_offload(flags) and not chosen.is_planned:
                 yield f"{serve_flags.OFFLOAD_FLAG} cannot be auto, since trial.plan cannot size it"
+            yield from chosen.conflicts(flags, self.runtime.releases())
             yield from chosen.problems(flags, bool(self.api_key_file))
+
+    def as_run(self, smoke: bool = False, offload_gb: float | None = None, split: Sequence[int] | None = None) -> Self:
+        """One of its two runs, as a trial of its own. An offload of auto becomes `offload_gb`."""
+        flags = self.flags(smoke)
+        if serve_flags.wants_auto_offload(flags):
+            flags[serve_flags.OFFLOAD_FLAG] = offload_gb or 0
+        return self.model_copy(update={"serve": flags, "layer_split": split or self.split(smoke), "smoke": None})
 
     def split(self, smoke: bool = False) -> list[int] | None:
         """The smoke run takes the full run's only if it has as many stages."""
@@ -397,7 +415,7 @@ class Trial(Section):
     def flags(self, smoke: bool = False) -> dict[str, Any]:
         """The trial's flags over our defaults; for the smoke run, its own over those."""
         name = Path(self.model.source).name if self.model.is_folder else self.model.source
-        flags = {"served-model-name": name, **self.runtime.engine.default_flags, **self.serve}
+        flags = {"served-model-name": name, **self.runtime.engine.defaults(self.runtime.releases()), **self.serve}
         if smoke and self.smoke:
             flags.update(self.smoke.serve)
         return {key: value for key, value in flags.items() if key not in ("model", "revision")}

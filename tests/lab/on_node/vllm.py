@@ -1,4 +1,7 @@
-"""A stand-in for vLLM that starts at once: it takes each GPU through the stand-in for Ray, and says Paris.
+"""A stand-in for vLLM that starts at once: it takes each GPU and says Paris.
+
+Its workers live in the stand-in for Ray, or else in each launcher. As with vLLM, no launcher notices another's end.
+With /run/stand-in/dies, a launcher above rank 0 logs that file and ends. Its parser refuses only --misspelt.
 
 It streams at a known pace: /run/stand-in/pace holds the seconds to the first token, and between tokens.
 As vLLM on a CPU does, it heeds --max-num-seqs and dies of an FP8 cache. With --quantization it talks nonsense.
@@ -8,6 +11,8 @@ It echoes a prompt that begins with Repeat.
 import argparse
 import json
 import os
+import socket
+import subprocess
 import sys
 import threading
 import time
@@ -24,7 +29,7 @@ for name in ("entrypoints", "entrypoints.cli", "entrypoints.cli.main", "entrypoi
 
 class FlexibleArgumentParser(argparse.ArgumentParser):
     def parse_args(self, words):
-        return words
+        return self.error("unrecognized arguments: --misspelt") if "--misspelt" in words else words
 
 
 class ServeSubcommand:
@@ -79,21 +84,45 @@ def die_with(worker):
     os._exit(1)
 
 
+def work_in_ray(ray):
+    for node in ray.nodes():
+        for gpu in range(node["Resources"]["GPU"]):
+            worker = ray.call(node["at"], do="work", gpu=gpu)
+            worker.readline()
+            threading.Thread(target=die_with, args=(worker,)).start()
+
+
+def work_here(ray, flags):
+    """Returns only in the first launcher, once all the others have joined it."""
+    rank, master = int(flags.get("--node-rank", 0)), (flags.get("--master-addr"), int(flags.get("--master-port", 0)))
+    if rank and Path("/run/stand-in/dies").exists():
+        sys.exit(Path("/run/stand-in/dies").read_text())
+    for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(","):
+        worker = subprocess.Popen([sys.executable, "-Sc", ray.WORKER, gpu, ""], stdout=subprocess.PIPE)
+        worker.stdout.readline()
+        if not rank:
+            threading.Thread(target=die_with, args=(worker.stdout,)).start()
+    while rank:
+        with suppress(OSError), socket.create_connection(master, 2):
+            worker.wait()
+            sys.exit(0)
+        time.sleep(0.2)
+    if master[0]:
+        work_here.store = socket.create_server(("", master[1]))
+        work_here.joined = [work_here.store.accept() for _ in range(int(flags["--nnodes"]) - 1)]
+
+
 def main():
     import ray
 
     flags = dict(zip(sys.argv, sys.argv[1:]))  # noqa: B905
     if flags.get("--kv-cache-dtype") == "fp8":
         sys.exit("NotImplementedError: there is no FP8 cache on a CPU")
-    for node in ray.nodes():
-        for gpu in range(node["Resources"]["GPU"]):
-            worker = ray.call(node["at"], do="work", gpu=gpu)
-            worker.readline()
-            threading.Thread(target=die_with, args=(worker,)).start()
+    work_in_ray(ray) if flags.get("--distributed-executor-backend") == "ray" else work_here(ray, flags)
     while Path("/run/stand-in/loading").exists():
         print("Loading", flush=True)
         time.sleep(1)
     paced = Path("/run/stand-in/pace")
     pace = tuple(map(float, paced.read_text().split())) if paced.exists() else (0, 0)
     answer = "!!!!" if "--quantization" in flags else " Paris."
-    Server(8000, pace, int(flags.get("--max-num-seqs", 256)), answer).serve_forever()
+    Server(int(flags["--port"]), pace, int(flags.get("--max-num-seqs", 256)), answer).serve_forever()

@@ -1,11 +1,9 @@
 import json
 import os
-import shlex
 import subprocess
 
-import jinja2
+import launched
 import pytest
-from cli import ROOT
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
@@ -50,20 +48,15 @@ def run_serve_script(sandbox, program):
     """Renders the role's own template, and gives what a stand-in vllm received: its job settings, then its words."""
     program("vllm", r'''printf '%s\0' "${RAY_JOB_CONFIG_JSON_ENV_VAR-}" "$@"''')
     (sandbox / "env.sh").touch()
-    templates = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
-    templates.filters["quote"] = shlex.quote
-    template = templates.from_string((ROOT / "roles/model_server/templates/serve.sh.j2").read_text())
 
     def run(flags, patches=()):
-        script = template.render(
+        process = {"argv": running.command(flags), "env": patching.driver_environment(patches), "beacon": None}
+        script = launched.render(
+            "model_server/templates/serve.sh.j2",
             sublet_trial={"name": "demo"},
-            sublet_host={"user": "sublet", "layout": {"environment": str(sandbox / "env.sh")}},
-            __model_server_script="serve.sh",
-            __model_server_run={
-                "endpoint": {"has_key": False},
-                "command": running.command(flags),
-                "environment": patching.driver_environment(patches),
-            },
+            sublet_host={"user": "sublet", "is_head": True},
+            __model_server_run={"endpoint": {"has_key": False}},
+            __model_server_process=process | {"script": "serve.sh", "source": str(sandbox / "env.sh")},
         )
         variables = {"PATH": str(sandbox / "bin"), "HOME": str(sandbox)}
         done = subprocess.run(["sh"], input=script.encode(), env=variables, capture_output=True, check=True)

@@ -70,7 +70,7 @@ def test_samples_are_locked_and_use_the_reference_trials_weights(name, held, abs
     ("changes", "said"),
     [
         ({"engine": "sglang"}, "did you mean sglang-kt?"),
-        ({"engine": "vllm"}, "engine vllm takes the releases python, ray, vllm, not python, sglang_kt"),
+        ({"engine": "vllm"}, "engine vllm takes the releases python, vllm, not python, sglang_kt"),
         ({"runtime": {"python": "3.12.3"}}, "takes the releases python, sglang_kt, not python"),
         ({"runtime": {"python": "3.12.3", "ray": "2.52.1", "sglang-kt": "0.7.2"}}, "not python, ray, sglang_kt"),
         ({"runtime": {"python": "3.12.3", "sglang": "0.7.2"}}, "did you mean sglang_kt?"),

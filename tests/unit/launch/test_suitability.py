@@ -12,6 +12,7 @@ from cli import ROOT
 
 from sublet import trial
 from sublet.launch import preflight
+from sublet.launch.fleet import Fleet, Node
 from sublet.runtime import lock, resolve, suitability
 from sublet_node.machine import preflight as of_node
 
@@ -68,9 +69,9 @@ def test_the_node_itself_refuses_only_what_no_lock_fits(monkeypatch, program, li
 
 @pytest.mark.parametrize(("environment", "found"), [(None, [("old", "unsupported-node")]), ("/opt/own", [])])
 def test_preflight_judges_the_lock_where_it_will_be_installed(environment, found):
-    facts, host = {"machine": "x86_64", "runtimes": {}}, {"environment": environment, "gpus": [0]}
+    facts, host = {"machine": "x86_64", "runtimes": {}}, {"environment": environment, "gpus": [0], "is_head": False}
     checked = {"old": {"glibc": "2.31", "unjudged_findings": []}, "rhel": {"glibc": "2.34", "unjudged_findings": []}}
-    fleet = [SimpleNamespace(name=name, facts=facts, host=host, takes_part=bool) for name in checked]
+    fleet = Fleet({name: Node(name, host, facts) for name in checked})
     findings = preflight._runtimes(fleet, trial.load(ROOT / "trials/qwen3.5-397b.yml"), checked)
     assert [(each.node, each.id) for each in findings] == found
 

@@ -15,7 +15,10 @@ from sublet.tasks.program import namespace
 
 RESIDENTS = [{"name": "stt", "ray": None}, {"name": "their-ray", "ray": True}]
 FLEET = Fleet(
-    {name: Node(name, {"residents": RESIDENTS, "is_head": name == "a", "default_trial": None}) for name in "ab"}
+    {
+        name: Node(name, {"residents": RESIDENTS, "is_head": name == "a", "default_trial": None, "gpus": [0]})
+        for name in "ab"
+    }
 )
 TRIAL = trials.load(trials.find("lab"))
 

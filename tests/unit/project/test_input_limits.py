@@ -58,11 +58,11 @@ def test_a_huge_file_is_bad_input(tmp_path, name, words, limit):
 
 def test_a_huge_tuning_file_is_refused(tmp_path):
     from sublet import trial
-    from sublet.launch import serving
+    from sublet.engines.vllm import tuning as vllm_tuning
 
     tuning = huge(tmp_path / "E=1,N=1,device_name=X.json")
     with refused("bad-trial") as caught:
-        serving.moe_configs(trial.load(lab_trial(tmp_path, moe_configs=str(tuning))))
+        vllm_tuning.moe_configs(trial.load(lab_trial(tmp_path, moe_configs=str(tuning))))
     assert "limit of 1 MiB" in str(caught.value)
 
 

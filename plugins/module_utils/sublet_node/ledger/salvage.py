@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import files, layout, system
 from ..lease import timer
+from ..machine import owners
 from . import kinds
 from .ledger_file import FORMAT, Reading, is_loan
 
@@ -54,7 +55,7 @@ def _as_taken(folder: str) -> dict[str, Any]:
 
 def _last_resort(loan: dict[str, Any]) -> list[kinds.Entry]:
     """What is ours by its very name, and the units that were healthy when the loan began."""
-    units = (layout.RAY_UNIT, layout.SERVER_UNIT, layout.BEACON_UNIT)
+    units = (layout.RAY_UNIT, *owners.server_units(), layout.BEACON_UNIT)
     ours = [layout.RUN, *(f"{layout.VOLATILE_UNITS}/system/{unit}" for unit in units)]
     work: kinds.Entry = {"kind": "path", "phase": "cleanup", "name": layout.WORK}
     with suppress(OSError):  # What others have put there stays.

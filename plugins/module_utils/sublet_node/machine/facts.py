@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,7 @@ from .. import files, layout, system
 from ..findings import Refusal, refusal
 from ..lease import claim, guard, lease, members
 from ..ledger import ledger
+from . import owners
 from . import store as stores
 
 
@@ -20,6 +22,7 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
     book, closed, account = ledger.read(), None, system.account(user)
     with suppress(Refusal):  # A past loan never stands in the way of this one.
         closed = ledger.last_closed()
+    servers = [system.unit(name)["ActiveState"] for name in owners.server_units()]
     return {
         "machine": os.uname().machine,
         "python": sys.executable,
@@ -36,8 +39,17 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "claim": claim.current(),
         "last_loan": closed and closed.summary(),
         "ray": system.unit(layout.RAY_UNIT)["ActiveState"],
-        "server": system.unit(layout.SERVER_UNIT)["ActiveState"],
+        "server": next((each for each in servers if each in system.RUNNING), servers[0]),
+        "environment": _environment(),
         "endpoint": files.read_json(layout.ENDPOINT),
         "runtimes": stores.records(f"{store}/runtimes"),
         "checkpoints": stores.records(f"{store}/checkpoints"),
     }
+
+
+def _environment() -> str | None:
+    """The fingerprint of the variables that our units here begin with."""
+    with suppress(OSError, ValueError), open(layout.ENVIRONMENT, encoding="utf-8") as script:
+        settings = (word.partition("=") for word in shlex.split(script.read(), comments=True))
+        return files.fingerprint({name: value for name, is_set, value in settings if is_set})
+    return None

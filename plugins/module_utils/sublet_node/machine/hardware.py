@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import layout, system
+from .. import system
 from ..residents import residents
 from . import gpus, owners
 from .owners import Owner
@@ -22,7 +22,7 @@ def measure(interface: str, declared: Sequence[residents.Resident]) -> dict[str,
         return sum(owners.private_ram(pid) for pid, owner in processes.items() if owner in wanted)
 
     total, theirs = system.total_ram(), ram_of({owner for each in declared for owner in owners_of(each)})
-    ours = ram_of({Owner("unit", layout.RAY_UNIT), Owner("unit", layout.SERVER_UNIT)})
+    ours = ram_of({owner for owner in processes.values() if owner.is_trials})
     return {
         **gpus_and_links(),
         "ram": total,

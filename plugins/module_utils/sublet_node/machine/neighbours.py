@@ -7,20 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import layout, system
+from .. import system
 from ..findings import Finding
 from ..residents import residents
 from . import gpus, hardware, owners
 from .owners import Owner
 
-_OURS = {Owner("unit", layout.RAY_UNIT), Owner("unit", layout.SERVER_UNIT)}
 _FIX = "Add its service to sublet_residents, ask its owner, or lower gpu-memory-utilization. sublet never kills it."
 
 
 def on_gpus(host: dict[str, Any], share: float, stopped: Sequence[Owner]) -> Iterator[tuple[Finding, bool]]:
     """Who will still be there once the residents are paused, and whether that is sure to leave too little."""
     everyone, declared = owners.of_every_process(), host["residents"]
-    leaving = {*_OURS, *stopped, *(owner for each in declared for owner in hardware.owners_of(each))}
+    leaving = {*stopped, *(owner for each in declared for owner in hardware.owners_of(each))}
     kinds = set(map(residents.kind_of, declared))
 
     def may_be_declared(owner: Owner) -> bool:
@@ -31,7 +30,7 @@ def on_gpus(host: dict[str, Any], share: float, stopped: Sequence[Owner]) -> Ite
         listed, processes = gpus.listing(), gpus.processes()
         for index in host["gpus"]:
             here = [(each, everyone.get(each["pid"], Owner("none"))) for each in processes if each["gpu"] == index]
-            staying = [(each, owner) for each, owner in here if owner not in leaving]
+            staying = [(each, owner) for each, owner in here if not (owner in leaving or owner.is_trials)]
             if index not in listed or not (total := listed[index]["total_mib"]):
                 continue
             held = sum(each["mib"] or 0 for each, owner in staying if not may_be_declared(owner))
@@ -55,12 +54,13 @@ def _named(process: dict[str, Any], owner: Owner) -> str:
 
 
 def other_rays(declared: Sequence[residents.Resident]) -> Iterator[Finding]:
-    paused = _OURS | {owner for each in declared if each.get("ray") for owner in hardware.owners_of(each)}
+    paused = {owner for each in declared if each.get("ray") for owner in hardware.owners_of(each)}
     if any(each.get("ray") and residents.kind_of(each) == "command" for each in declared):
         return
     for pid, owner in owners.of_every_process().items():
         with suppress(OSError):
-            if owner not in paused and Path(owners.PROC, str(pid), "comm").read_text(errors="replace") == "raylet\n":
+            stays = not (owner in paused or owner.is_trials)
+            if stays and Path(owners.PROC, str(pid), "comm").read_text(errors="replace") == "raylet\n":
                 user = system.user_name(Path(owners.PROC, str(pid)).stat().st_uid)
                 where = f" in {owner.name}" * (owner.kind == "unit")
                 message = f"{user} runs a Ray here (pid {pid}{where}). It is left running, and may give out the GPUs"

@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import system
+from .. import layout, system
 
 PROC = "/proc"
 _CONTAINER = re.compile(r"/(docker|libpod)(?:-payload)?[-/]([0-9a-f]{64})\b")
+_TRIALS = re.compile(r"sublet-(ray|server(-\d+)?)\.service")
 _USERS_MANAGER = re.compile(r"/user@(\d+)\.service(?=/)")
 # Stopping one of these would end someone's session, or every job that it has started.
 _HOSTS_OTHERS = re.compile(
@@ -24,6 +25,21 @@ class Owner(NamedTuple):
     kind: str  # unit, docker, podman, kubernetes, or none for a process that someone started by hand
     name: str = ""  # a unit's name, or a container's id
     user: str | None = None  # of a user unit or a rootless container
+
+    @property
+    def is_trials(self) -> bool:
+        """Whether it is our Ray or a process of our server."""
+        return self.kind == "unit" and not self.user and bool(_TRIALS.fullmatch(self.name))
+
+
+def server_units() -> list[str]:
+    """The first, and any others that have been written."""
+    further = Path(layout.VOLATILE_UNITS, "system").glob(layout.SERVER_UNIT.replace(".", "-*."))
+    return [layout.SERVER_UNIT, *sorted(each.name for each in further)]
+
+
+def server_runs() -> bool:
+    return any(map(system.is_running, server_units()))
 
 
 def of_cgroup(listing: str) -> Owner:

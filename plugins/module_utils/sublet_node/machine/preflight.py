@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 import os
 import platform
 import re
@@ -15,7 +16,8 @@ from typing import Any
 from .. import layout, system
 from ..findings import Finding
 from ..residents import quiet
-from . import access, discovery, equipment, gpus, hardware, neighbours, shm, trust
+from ..serving import fence
+from . import access, discovery, equipment, gpus, hardware, neighbours, owners, shm, trust
 from .owners import Owner
 
 Settings = dict[str, Any]
@@ -31,12 +33,14 @@ FIRST_LOGIN_UID = 1000
 
 def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
     """Its findings have not been set against the waivers. The rest is for the controller's checks."""
+    host = {**host, "gpus": wanted.get("gpus", host["gpus"])}
     if not (takes_part := wanted.get("takes_part", True)):
         host = {**host, "gpus": [], "environment": None}
     began, plan, borrowing = time.time(), quiet.plan(host["residents"]), wanted["borrowing"]
-    findings = [*_system(), *_gpus(host), *_fabric(host), *_user(host), *_ports(wanted["ports"]), *plan.findings]
+    findings = [*_system(), *_gpus(host), *(_fabric(host) if wanted.get("has_fabric", True) else ()), *_user(host)]
+    findings += [*_ports(wanted["ports"]), *plan.findings, *(fence.findings() if wanted.get("is_fenced") else ())]
     if takes_part:
-        findings += _memory(host, wanted["object_store"], wanted.get("uses_ray", True))
+        findings += _memory(host, wanted["object_store"], wanted.get("has_ray", True))
     findings += map(Finding.as_warning, _versions(host, wanted["versions"]))
     findings += map(Finding.as_warning, [*neighbours.other_rays(host["residents"]), *equipment.narrow_links(host)])
     findings += (replace(each, stops=borrowing) for each in quiet.harm_of_reloading(host["residents"], plan))
@@ -73,14 +77,14 @@ def _versions(host: Settings, wanted: dict[str, str]) -> Iterator[Finding]:
             yield Finding("version-mismatch", f"{host['environment']} has {listed}", fix)
 
 
-def _memory(host: Settings, object_store: int, uses_ray: bool = True) -> Iterator[Finding]:
+def _memory(host: Settings, object_store: int, has_ray: bool = True) -> Iterator[Finding]:
     """Ray starts beside the residents, and its monitor counts their memory too."""
     is_live = shm.is_in_use()
     yield from (short := shm.ram_findings(object_store, is_live))
     yield from shm.size_findings(object_store, is_live)
     with suppress(ValueError):
         used, limit = 1 - system.available_ram() / system.total_ram(), shm.ray_threshold(host["env"])
-        if uses_ray and used > limit and not short:
+        if has_ray and used > limit and not short:
             message = f"{used:.0%} of the host's RAM is in use, and Ray kills its workers above {limit:.0%}"
             yield Finding("ram-short", message, "Have memory freed, or raise RAY_memory_usage_threshold in sublet_env.")
 
@@ -138,14 +142,14 @@ def _user(host: Settings) -> Iterator[Finding]:
 def _ports(ports: Ports) -> Iterator[Finding]:
     listening = system.listening_ports()
     lodgers = {layout.TRANSFER_UNIT: layout.TRANSFER_PORT_OFFSET, layout.BEACON_UNIT: layout.BEACON_PORT_OFFSET}
-    for unit, offset in lodgers.items():
-        if (port := ports["ray"][0][0] + offset) in listening and system.is_running(unit):
-            listening.discard(port)
+    for (first, _), (unit, offset) in itertools.product(ports["ray"], lodgers.items()):
+        if first + offset in listening and system.is_running(unit):
+            listening.discard(first + offset)
     ours = {
-        "ray": (layout.RAY_UNIT, "Move our Ray with sublet_ray_port, on every node."),
-        "server": (layout.SERVER_UNIT, "Set another port under serve in the trial."),
+        "ray": (system.is_running(layout.RAY_UNIT), "Move sublet's ports with sublet_ray_port, on every node."),
+        "server": (False, "Set another port under serve in the trial."),
     }
-    for use, (unit, fix) in ours.items():
+    for use, (is_ours, fix) in ours.items():
         taken = sorted(port for first, last in ports[use] for port in listening if first <= port <= last)
-        if taken and not system.is_running(unit):
+        if taken and not (is_ours or owners.server_runs()):
             yield Finding("port-in-use", f"Something listens on port {', '.join(map(str, taken))}", fix)

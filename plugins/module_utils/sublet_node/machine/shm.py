@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import layout, system
 from ..findings import Finding
+from . import owners
 
 PATH = "/dev/shm"
 # For NCCL's and vLLM's own segments, and for residents that grow.
@@ -16,7 +17,7 @@ MARGIN = 512 << 20
 
 def is_in_use() -> bool:
     """By our Ray's object store, or by a server without Ray."""
-    return system.is_running(layout.RAY_UNIT) or system.is_running(layout.SERVER_UNIT)
+    return system.is_running(layout.RAY_UNIT) or owners.server_runs()
 
 
 def wanted_size(object_store: int, size: int, free: int, store_is_live: bool) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from .. import client, layout, system
+from .. import client, system
 from ..machine import gpus, owners, processes
 from ..machine.owners import Owner
 from . import containers, supervisors
@@ -75,7 +75,7 @@ def _resident(owner: Owner) -> tuple[dict[str, Any], list[str]]:
 
 
 def _unit(name: str, user: str | None) -> dict[str, Any]:
-    if name in (layout.RAY_UNIT, layout.SERVER_UNIT):
+    if owners.Owner("unit", name, user).is_trials:
         raise NotProposed("belongs to a sublet trial; the residents that it has paused show only after its teardown")
     if owners.hosts_others(name):
         raise NotProposed(f"runs under {name}, which also hosts a desktop or others' jobs")

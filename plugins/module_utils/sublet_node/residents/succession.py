@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .. import layout
 from ..machine import owners, processes
 
 # From here up, ports are picked anew at each start.
@@ -35,7 +34,7 @@ def taken(addresses: list[str], unit: str = "") -> tuple[str, bool] | None:
                 continue
             for process in filter(None, map(processes.read, sorted(holders))):
                 owner = owners.of_process(process.pid)
-                if owner.kind == "unit" and owner.name in (unit, layout.SERVER_UNIT, layout.RAY_UNIT):
+                if owner.is_trials or (owner.kind == "unit" and owner.name == unit):
                     continue
                 is_service = owner.kind == "unit" and not owners.hosts_others(owner.name)
                 who = owner.name if is_service else f"{process.name} (pid {process.pid})"

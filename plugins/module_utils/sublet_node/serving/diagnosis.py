@@ -18,17 +18,23 @@ _CHATTER = re.compile(r"\b(DEBUG|INFO|WARNING) \d")
 NEARBY_LINES = 80
 
 
-def of_death(lines: Sequence[str], served: Served) -> Finding:
+def of_death(lines: Sequence[str], served: Served, process: dict[str, Any] | None = None) -> Finding:
+    """`process` is the one that wrote these lines; by default the first."""
+    is_first = process is None or process == (served.get("processes") or [process])[0]
+    died, home, which = "The server died", "", ""
+    if process and not is_first:
+        died, home = f"{process['title'][0].upper()}{process['title'][1:]}, died", process["node"]
+        which = f" --node {home} --unit {process['name']}"
     for cause in served["known_causes"]:
         if said := [index for index, line in enumerate(lines) if cause["line"] in line]:
-            message = f"The server died: {_quoted([lines[index] for index in said], cause['line'])}"
+            message = f"{died}: {_quoted([lines[index] for index in said], cause['line'])}"
             if cause["id"] == "gpu-short" and of_offload(lines, served):
                 message += ". No worker had logged any offload, so vLLM may have ignored the flag"
-            node = "" if cause.get("of_trial") else _node(lines, said[0], served)
+            node = "" if cause.get("of_trial") else _node(lines, said[0], served) or home
             return Finding(cause["id"], message, cause["fix"], node)
     index, _ = logs.first_exception(lines) or (None, None)
     node = "" if index is None else _node(lines, index, served)
-    return Finding("server-failed", f"The server died: {logs.cause(lines)}", "Read invoke trial.logs.", node)
+    return Finding("server-failed", f"{died}: {logs.cause(lines)}", f"Read invoke trial.logs{which}.", node or home)
 
 
 def of_offload(lines: Sequence[str], served: Served) -> Finding | None:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import time
 from typing import Any
 
 from .. import client, files, layout, system
-from ..findings import Refusal, conclude, refusal
+from ..findings import Finding, Refusal, conclude, refusal
+from ..ledger import checks
 from . import diagnosis, logs
 
 # The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
 ANSWER_SECONDS = 330
+# For a process that has only just started to open its port.
+BEACON_SECONDS = 5
 
 
 def endpoint() -> dict[str, Any]:
@@ -48,13 +52,39 @@ def _is_listening(served: dict[str, Any]) -> bool:
     return True
 
 
+def deaths(served: dict[str, Any], node: str) -> list[Finding]:
+    """Why the server's processes on this node have died. `node` is its name."""
+    found = []
+    for process in _processes(served):
+        if process["node"] != node:
+            continue
+        beside = os.path.join(os.path.dirname(served["log"]), f"{process['name']}.log")
+        log = beside if process["name"] else served["log"]
+        running, lines = system.is_running(process["unit"]), logs.since_start(log)
+        if not running or any(fatal in line for line in lines for fatal in served["fatal_lines"]):
+            if running:
+                time.sleep(1)  # The cause follows the line that announces the failure.
+            found.append(diagnosis.of_death(logs.since_start(log), served, process))
+    return found
+
+
+def _processes(served: dict[str, Any]) -> list[dict[str, Any]]:
+    """The first release did not list its one."""
+    listed: list[dict[str, Any]] = served.get("processes", [])
+    return listed or [{"node": "", "name": "", "title": "the server", "unit": layout.SERVER_UNIT}]
+
+
 def _raise_if_dead(served: dict[str, Any]) -> list[str]:
-    running, lines = system.is_running(layout.SERVER_UNIT), logs.since_start(served["log"])
-    if not running or any(fatal in line for line in lines for fatal in served["fatal_lines"]):
-        if running:
-            time.sleep(1)  # The cause follows the line that announces the failure.
-        raise Refusal(diagnosis.of_death(logs.since_start(served["log"]), served))
-    return lines
+    """vLLM neither notices that another launcher has gone, nor stops waiting for it."""
+    first, *others = _processes(served)
+    found = deaths(served, first["node"])
+    for each in (each for each in others if each["node"] != first["node"]):
+        if problem := checks.problem(each["seen"], BEACON_SECONDS):
+            fix = f"Read invoke trial.logs --node {each['node']} --unit {each['name']}."
+            found.append(Finding("server-failed", f"The head has lost {each['title']} ({problem})", fix, each["node"]))
+    if found:
+        raise Refusal(*sorted(found, key=lambda each: each.id == "server-failed"))  # A known cause leads.
+    return logs.since_start(served["log"])
 
 
 def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
@@ -102,7 +132,7 @@ def state() -> dict[str, Any]:
             return {"state": "starting"}
         return {"state": "serving", "answer": known_answer(served, timeout=60), "health": f"{_url(served)}/health"}
     except Refusal as failure:
-        [finding] = failure.findings
+        finding = failure.findings[0]
         return {"state": "failed", "problem": finding.message, "cause": finding.to_json()}
     except OSError as error:
         return {"state": "failed", "problem": str(error)}

@@ -1,11 +1,19 @@
-"""vLLM, on Ray. sublet.engine has the details that the plan and the patch need too."""
+"""vLLM, on Ray or without it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from sublet.engines import Engine, Flags, serve_flags
-from sublet.engines.vllm import log_lines, running
+from sublet.engines.vllm import launchers, log_lines, patching, running, tuning
+from sublet.launch.launch import Launch, Process
+from sublet_node import layout
+
+if TYPE_CHECKING:
+    from sublet.launch.fleet import Fleet
+    from sublet.trial import Trial
 
 
 class Vllm(Engine):
@@ -23,6 +31,8 @@ class Vllm(Engine):
 
     uses_ray = True
     is_planned = True
+    is_rehearsed = True
+    patches = patching.PATCHES
     own_keys = ("patches", "layer_split", "moe_configs")
 
     fatal_lines = log_lines.FATAL_LINES
@@ -31,9 +41,32 @@ class Vllm(Engine):
     memory_lines = ("Model loading took", "Total CPU offloaded parameters", "KV cache memory:", "KV cache size:")
 
     def requirements(self, releases: Mapping[str, str]) -> list[str]:
+        if "ray" not in releases:
+            return [f"vllm=={releases['vllm']}"]
         # 0.33 removed the executor that needs Ray's compiled graphs.
         extras = "default,cgraph" if Version(releases["vllm"]).release < (0, 33) else "default"
         return [f"ray[{extras}]=={releases['ray']}", f"vllm=={releases['vllm']}"]
+
+    def defaults(self, releases: Mapping[str, str]) -> Flags:
+        unused = None if "ray" in releases else launchers.BACKEND_FLAG
+        return {name: value for name, value in self.default_flags.items() if name != unused}
+
+    def conflicts(self, flags: Flags, releases: Mapping[str, str]) -> Iterable[str]:
+        return launchers.conflicts(flags, "ray" in releases)
+
+    def launch(self, trial: "Trial", fleet: "Fleet") -> Launch:
+        tuned = {f"{layout.MOE_CONFIGS}/{file.name}": file for file in tuning.moe_configs(trial)}
+        own = running.split_environment(trial.split())
+        own |= {running.MOE_CONFIGS_VARIABLE: layout.MOE_CONFIGS} if tuned else {}
+        if trial.runtime.ray:
+            variables = patching.driver_environment(trial.patches) | own
+            server = Process(fleet.head_node.name, running.command(trial.flags()), variables)
+            return replace(Launch.on_ray(fleet, server, trial.runtime.ray), files=tuned)
+        processes = [  # No launcher passes variables on to another.
+            replace(each, env=patching.environment(trial.patches, fleet.nodes[each.node].host["env"]) | own)
+            for each in launchers.processes(trial.flags(), fleet)
+        ]
+        return replace(Launch.of(fleet, processes, trusts_its_ports=True), files=tuned)  # Its queues carry pickle.
 
     def command(self, flags: Flags, has_key: bool) -> list[str]:
         return running.command(flags)

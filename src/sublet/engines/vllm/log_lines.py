@@ -59,6 +59,14 @@ _CAUSES: list[tuple[dict[str, str], list[str]]] = [
         {"id": "ram-short", "fix": f"If journalctl -k on the node shows that the kernel killed it: {RAM_FIX}"},
         ["connection error code 2. End of file"],
     ),
+    (
+        {"id": "port-in-use", "fix": "Set another port under serve, or move sublet's ports with sublet_ray_port."},
+        ["EADDRINUSE", "Address already in use"],
+    ),
+    (
+        {"id": "fabric-unreachable", "fix": GLOO_FIX},
+        ["The client socket has timed out", "seconds waiting for clients"],
+    ),
     ({"id": "fabric-collective", "fix": NCCL_FIX}, ["NCCL error"]),
     (
         {"id": "server-failed", "fix": "A stage is slow or stuck. Try RAY_CGRAPH_get_timeout: 900 in sublet_env."},

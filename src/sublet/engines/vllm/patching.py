@@ -1,7 +1,7 @@
 """The patches that sublet has for vLLM."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sublet_node import layout
@@ -26,11 +26,14 @@ PATCHES: dict[str, dict[str, Any]] = {
 }
 
 
+def environment(patches: Sequence[str], others: Mapping[str, Any]) -> dict[str, str]:
+    """What switches these patches on, in a process that has the `others` already."""
+    search = ":".join(filter(None, [layout.HOOK, str(others.get("PYTHONPATH", ""))]))
+    return {**{PATCHES[name]["flag"]: "1" for name in patches}, "PYTHONPATH": search} if patches else {}
+
+
 def driver_environment(patches: Sequence[str]) -> dict[str, str]:
     """`vllm serve` has no flag for a runtime environment, but ray.init reads one from this variable."""
-    if not patches:
-        return {}
-    variables = {PATCHES[name]["flag"]: "1" for name in patches}
     # Ray expands ${PYTHONPATH} on each node, so a node's own entries survive.
-    variables["PYTHONPATH"] = f"{layout.HOOK}:${{PYTHONPATH}}"
-    return {"RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps({"runtime_env": {"env_vars": variables}})}
+    variables = environment(patches, {"PYTHONPATH": "${PYTHONPATH}"})
+    return {"RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps({"runtime_env": {"env_vars": variables}})} if patches else {}

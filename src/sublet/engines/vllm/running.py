@@ -28,12 +28,12 @@ def ignores_offload(vllm: str, variables: Mapping[str, Any]) -> bool:
 
 
 def split_environment(layer_split: Sequence[int] | None) -> dict[str, str]:
-    """For the server, which passes it on to its workers. vLLM has no flag for it."""
+    """vLLM has no flag for it."""
     return {LAYER_SPLIT_VARIABLE: ",".join(map(str, layer_split))} if layer_split else {}
 
 
 def node_environment(address: str, cache: str) -> dict[str, str]:
-    """For each node's Ray unit, from which its workers descend."""
+    """For the unit on each node from which the workers descend."""
     return {
         ADDRESS_VARIABLE: address,
         "VLLM_CONFIG_ROOT": layout.ENGINE_CONFIG,

@@ -1,0 +1,22 @@
+---
+# __python_runtime_parser is the environment that has the engine.
+- name: flags | Have the engine's own parser read the trial's flags
+  sublet_probe:
+    script: "{{ sublet_trial.engine.flag_check }}"
+    argument: "{{ sublet_trial.engine.commands }}"
+    prefix: "{{ __python_runtime_parser }}"
+    user: "{{ sublet_host.user }}"
+    env: "{{ sublet_host.env }}"
+    id: runtime-failed
+    fix: "{{ sublet_trial.engine.title }} cannot be imported here. Check the driver, and the releases under runtime."
+  register: __python_runtime_parsed
+
+- name: flags | Refuse flags that the engine does not take
+  sublet_refuse:
+    findings:
+      - id: bad-flags
+        message: >-
+          {{ sublet_trial.engine.title }} refuses the trial's flags:
+          {{ __python_runtime_parsed.found.errors | unique | join('; ') }}
+        fix: Correct serve in the trial; {{ sublet_trial.engine.flag_help }} lists the flags.
+  when: __python_runtime_parsed.found.errors | length > 0
