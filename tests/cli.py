@@ -60,10 +60,10 @@ def ids(result):
     return sorted((finding["node"], finding["id"]) for finding in result["findings"])
 
 
-def lab_trial(folder, name="lab", **changes):
+def lab_trial(folder, name="lab", sample="lab", **changes):
     """The lab's trial file with some keys replaced; those under `serve` are merged."""
-    trial = yaml.safe_load((ROOT / "trials/lab.yml").read_text())
-    trial["runtime"]["lock"] = str(ROOT / "trials/locks/lab.json")
+    trial = yaml.safe_load((ROOT / f"trials/{sample}.yml").read_text())
+    trial["runtime"]["lock"] = str(ROOT / f"trials/locks/{sample}.json")
     trial["serve"].update(changes.pop("serve", {}))
     path = folder / f"{name}.yml"
     path.write_text(yaml.safe_dump(trial | changes, sort_keys=False))

@@ -98,7 +98,7 @@ def kill_tree(pid):
 class Rig:
     """An inventory and a trial for some of the lab's nodes; the first is the head."""
 
-    def __init__(self, folder, names=NODES, real=False, residents=None, **variables):
+    def __init__(self, folder, names=NODES, real=False, residents=None, sample="lab", **variables):
         self.folder, self.names, self.nodes = folder, names, list(map(host, names))
         self.inventory = shutil.copytree(lab.inventory(), folder / "inventory")
         groups = {"head": {"hosts": dict.fromkeys(names[:1])}, "workers": {"hosts": dict.fromkeys(names[1:])}}
@@ -114,6 +114,7 @@ class Rig:
         (self.inventory / "group_vars/all.yml").write_text(yaml.safe_dump(shared))
         for name, declared in (residents or {}).items():
             self.declare(name, declared)
+        self.sample = sample
         self.stages = sum(GPUS[name] for name in names)
         self.trial = self.write_trial()
         for node in self.nodes:
@@ -125,7 +126,7 @@ class Rig:
         file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"sublet_residents": residents}))
 
     def write_trial(self, name="lab", **serve):
-        return lab_trial(self.folder, name, serve={"pipeline-parallel-size": self.stages, **serve})
+        return lab_trial(self.folder, name, self.sample, serve={"pipeline-parallel-size": self.stages, **serve})
 
     def invoke(self, task, *more, **options):
         return invoke(task, "--inventory", self.inventory, *more, **options)

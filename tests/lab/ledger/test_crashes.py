@@ -233,3 +233,55 @@ def test_part_of_the_engine_is_killed_and_every_node_notices(rig, what, name, re
         assert told in (["server-lost"], ["peer-lost"]), node
     assert "sublet: starting" in lent.invoke("trial.logs", "--lines", 100000).stdout
     lent.assert_as_found()
+
+
+@mark.parametrize(
+    ("what", "name"),
+    cases(
+        [("server", "node-a"), ("server-2", "node-a"), ("server", "node-b"), ("worker", "node-b")], lambda *_: NODES[:2]
+    ),
+)
+def test_a_launcher_is_killed_and_each_node_notices_at_once(rig, what, name):
+    """vLLM would go on saying that it is healthy. No node waits for another to leave first."""
+    lent = rig(NODES[:2], sample="lab-no-ray", sublet_grace="10m")
+    lent.serve()
+    kill(host(name), what)
+    for node in lent.nodes:
+        eventually(lambda node=node: lent.tick(node) or "trouble" in ledger(node)["loan"])
+    assert lent.json("trial.status", expect=1)["state"] == "failed"
+    lent.expire(601)
+    assert lent.told() == {name: ["server-lost"] for name in lent.names}
+    lent.assert_as_found()
+
+
+@mark.parametrize(("harm", "recovery"), cases([("reboot", "alone"), ("unplug", "alone"), ("reboot", "teardown")]))
+def test_a_launchers_node_is_lost(rig, harm, recovery):
+    lent = rig(sample="lab-no-ray", sublet_grace="5s")
+    lent.serve()
+    invoke(f"lab.{harm}", "--node", "node-b", *["--fabric-only"] * (harm == "unplug"))
+    if recovery == "teardown":
+        lent.invoke("trial.teardown")
+    else:
+        lent.wait_until_given_back()
+        assert (lent.told()["node-a"], lent.told()["node-c"]) == (["peer-lost"], ["peer-lost"])
+    invoke("lab.plug", "--node", "node-b")
+    lent.assert_as_found()
+
+
+@mark.parametrize("recovery", cases([(each,) for each in RECOVERIES], lambda _: NODES[:2]))
+def test_the_controller_dies_between_two_launchers(rig, recovery):
+    lent = rig(NODES[:2], sample="lab-no-ray")
+    with start(*lent.playbooks(*LOAN_STEPS)) as bringup:
+        lent.nodes[0].check_output("timeout 300 sh -c %s", f"until grep -qs serve-2.sh {LEDGER}; do sleep 0.05; done")
+        kill_tree(bringup.pid)
+    lent.recover(recovery)
+    lent.assert_as_found()
+
+
+def test_the_ledger_of_two_launchers_is_lost(rig):
+    lent = rig(NODES[:2], sample="lab-no-ray", sublet_grace="5s")
+    lent.serve()
+    lent.nodes[0].check_output(f"rm /run/sublet-ledger.json && sed -i /sublet-server-2/d {LEDGER}")
+    lent.wait_until_given_back()
+    assert lent.told()["node-a"] == ["ledger-damaged"]
+    lent.assert_as_found()

@@ -1,4 +1,4 @@
-"""The whole trial, as an operator runs it. These tests share one bringup, and run in order."""
+"""The whole trial, as an operator runs it. These tests share one loan, and run in order."""
 
 import json
 import os
@@ -33,12 +33,17 @@ def before(since):
 
 
 @pytest.fixture(scope="module")
-def served(before):
+def without_ray(before):
     """The lab's stores are full. This much goes, so that bringup builds an environment and stages the weights."""
     for name, what in zip(lab.NODES, ("sublet/checkpoints", "trials/checkpoints", "sublet/*"), strict=True):
         host(name).check_output(f"rm -rf /data/{what}")
-    yield invoke_json("trial.bringup")
+    yield invoke_json("trial.bringup", "--trial", "lab-no-ray")
     invoke("trial.teardown")
+
+
+@pytest.fixture(scope="module")
+def served(without_ray):
+    return invoke_json("trial.bringup", "--trial", "lab")
 
 
 def processes_and_ledgers():
@@ -46,8 +51,33 @@ def processes_and_ledgers():
     return {name: (host(name).check_output(started), ledger(host(name))) for name in lab.NODES}
 
 
-def test_bringup_ends_with_the_right_answer(served):
-    assert served["state"] == "serving"
+def test_without_ray_three_launchers_answer(without_ray, node_a, node_b, node_c):
+    assert without_ray["answer"].startswith(" Paris.")
+    for node, gpus in ((node_a, ["0", "1"]), (node_b, ["0"])):
+        workers = node.check_output("nvidia-smi --query-compute-apps=pid").split()
+        seen = (
+            node.check_output(f"grep -z ^CUDA_VISIBLE_DEVICES= /proc/$(ps -o sid= -p {pid} | xargs)/environ")
+            for pid in workers
+        )
+        assert sorted(each.strip("\0").partition("=")[2] for each in seen) == gpus
+    for node in (node_a, node_b, node_c):
+        assert node.run("pgrep -f 'rayle[t]|gcs_serve[r]|ray::[A-Z]'").stdout == ""
+        assert safety.undocumented_ports(node, is_head=node is node_a) == []
+    log = invoke("trial.logs", "--node", "node-b").stdout
+    assert "rank 2 holds" in log
+    assert "at import (offload-hybrid-kv)" in log
+
+
+def test_a_misspelt_flag_does_not_cost_the_running_server(without_ray, tmp_path):
+    first = processes_and_ledgers()
+    misspelt = lab_trial(tmp_path, "lab-no-ray", "lab-no-ray", serve={"max-modell-len": 1024})
+    assert ids(invoke_json("trial.serve", "--trial", misspelt, expect=2)) == [("node-a", "bad-flags")]
+    assert processes_and_ledgers() == first
+
+
+def test_a_trial_on_ray_takes_the_loan_over_with_the_right_answer(without_ray, served, node_a):
+    assert (served["state"], served["loan"]) == ("serving", without_ray["loan"])
+    assert not node_a.service("sublet-server-2").is_running
     assert served["answer"].startswith(" Paris.")
 
 
