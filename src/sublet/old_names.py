@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -36,6 +35,7 @@ MOVED: dict[str, list[str]] = {
     "tasks.files": ["tasks.trial_file"],
     "tasks.using": ["tasks.server"],
     "teardown": ["loan.teardown"],
+    "trial": ["trial.schema", "trial.values", "trial.flags", "trial.loading"],
     "weights": [],
     "weights.jobs": ["checkpoint.jobs"],
     "weights.routes": ["checkpoint.routes"],
@@ -43,8 +43,8 @@ MOVED: dict[str, list[str]] = {
 }
 
 
-def forwarding(old: str) -> Callable[[str], Any]:
-    """The `__getattr__` of a package that has taken a module's name."""
+def forward(old: str) -> None:
+    """For a package that has taken a module's name."""
 
     def find(name: str) -> Any:
         if not name.startswith("_"):
@@ -55,7 +55,7 @@ def forwarding(old: str) -> Callable[[str], Any]:
                     return getattr(module, name)
         raise AttributeError(f"module {old!r} has no attribute {name!r}")
 
-    return find
+    vars(sys.modules[old])["__getattr__"] = find
 
 
 class Finder:

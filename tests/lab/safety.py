@@ -62,7 +62,7 @@ def undocumented_ports(node, is_head):
     def is_listed(protocol, address, program):
         host, _, port = address.rpartition(":")
         scope = "loopback" if re.search(r"127\.0\.0\.1|\[::1\]", host) else "fabric" if "10.78." in host else "all"
-        is_workers = program.startswith("ray::") and int(port) >= 32768  # A daemon's fixed port may be as high.
+        is_workers = program.startswith(("ray::", "VLLM::")) and int(port) >= 32768  # A daemon's may be as high.
         return protocol == "tcp" and any(
             is_workers if first == "ephemeral" else int(first) <= int(port) <= int(last or first)
             for first, last, _, addresses in rows

@@ -2,4 +2,4 @@
 
 from sublet import old_names
 
-__getattr__ = old_names.forwarding(__name__)
+old_names.forward(__name__)

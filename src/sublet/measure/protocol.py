@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from sublet.trial import Section
-from sublet.trial import problems as problems
+from sublet.trial.loading import problems as problems
+from sublet.trial.values import Section
 from sublet_node.bench import passes
 from sublet_node.findings import Finding, Refusal
 

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from sublet import trial as trials
 from sublet.measure import protocol
-from sublet.trial import Duration, Flags, Location, Section, Split, Trial
+from sublet.trial import Trial, loading
+from sublet.trial.flags import Flags
+from sublet.trial.values import Duration, Location, Section, Split
 from sublet_node.findings import Finding, Refusal
 
 BASELINE = "baseline"
@@ -69,12 +70,12 @@ class Sweep(Section):
 
 def find(name_or_path: str) -> Path:
     missing = Finding("bad-argument", "There is no sweep", "Pass --sweep with a path")
-    return trials.find_in("trials/sweeps", name_or_path, missing)
+    return loading.find_in("trials/sweeps", name_or_path, missing)
 
 
 def unusable(path: Path, *problems: str) -> Refusal:
-    return trials.unusable(path, _PAGE, *problems)
+    return loading.unusable(path, _PAGE, *problems)
 
 
 def load(path: Path) -> Sweep:
-    return trials.load_as(Sweep, path, _PAGE, "the key variants")
+    return loading.load_as(Sweep, path, _PAGE, "the key variants")

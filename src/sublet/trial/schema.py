@@ -1,0 +1,294 @@
+"""What a trial file holds: one model, one runtime and one set of serve flags."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from packaging.requirements import Requirement
+from pydantic import (
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from sublet import engines
+from sublet.engines import Engine, serve_flags
+from sublet.launch.launch import Process
+from sublet.trial.flags import Flags, is_loopback
+from sublet.trial.values import (
+    Day,
+    Duration,
+    Lease,
+    Location,
+    Patterns,
+    Release,
+    Section,
+    Split,
+    Text,
+    Wheel,
+    beside_trial,
+)
+from sublet_node import files, layout
+from sublet_node.findings import WAIVABLE
+
+HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+ON_NODE = re.compile(r"(\w[\w.-]*):(/(?!/).*)", re.DOTALL)
+RELEASE_KEYS = {each.release_key: each for each in engines.known().values()}
+_PATCHES = [name for each in engines.known().values() for name in each.patches]
+
+
+def _one_of(name: str, known: list[str]) -> str:
+    if name not in known:
+        close = difflib.get_close_matches(name, known, n=1)
+        raise ValueError(
+            f"{name!r} is not one of {', '.join(known)}" + (f"; did you mean {close[0]}?" if close else "")
+        )
+    return name
+
+
+class Model(Section):
+    # Before source, whose validator reads it.
+    shared: bool = Field(
+        default=False, description="Whether every GPU node mounts the source. It is then verified, and not copied."
+    )
+    source: Text = Field(description="A hub id, a folder on the controller, or `NODE:/folder`.")
+    revision: Text = Field(
+        default="main",
+        description="A branch, tag or commit. It is resolved once and kept; to move on, give the new commit.",
+    )
+    include: Patterns = Field(
+        default=[], description="Patterns for the files to stage, such as `*.json`; with none, all are staged."
+    )
+    exclude: Patterns = Field(default=[], description="Patterns for the files to leave out, such as `original/`.")
+
+    @field_validator("source")
+    @classmethod
+    def _folder_or_hub_id(cls, source: str, info: ValidationInfo) -> str:
+        if info.data.get("shared"):
+            if not source.startswith("/"):
+                raise ValueError("with shared, give the absolute path at which the GPU nodes mount it")
+            return os.path.normpath(source)
+        if on_node := ON_NODE.fullmatch(source):
+            return f"{on_node[1]}:{os.path.normpath(on_node[2])}"
+        folder = beside_trial(Path(source), info)
+        if source.startswith(("/", ".", "~")) or os.path.isdir(folder):
+            return str(folder)
+        if not HUB_ID.fullmatch(source):
+            raise ValueError(
+                f"{source!r} is neither a folder nor a hub id; write ./folder, NODE:/folder or Qwen/Qwen3-8B"
+            )
+        return source
+
+    @property
+    def is_folder(self) -> bool:
+        return self.folder.startswith("/")
+
+    @property
+    def node(self) -> str | None:
+        """The one node that has the folder."""
+        on_node = ON_NODE.fullmatch(self.source)
+        return on_node[1] if on_node else None
+
+    @property
+    def folder(self) -> str:
+        return self.source.partition(":")[2] if self.node else self.source
+
+    @property
+    def is_on_nodes(self) -> bool:
+        return self.shared or self.node is not None
+
+
+def _add_release_keys(schema: dict[str, Any]) -> None:
+    for key, each in RELEASE_KEYS.items():
+        said = f"The exact release of {each.name}, required with that engine."
+        schema["properties"].setdefault(key, {"type": "string", "description": said})
+    schema["additionalProperties"] = False
+
+
+class Runtime(Section):
+    # Each engine brings the key for its release.
+    model_config = ConfigDict(extra="allow", json_schema_extra=_add_release_keys)
+    __pydantic_extra__: dict[str, Release] = Field(init=False)
+
+    python: Release = Field(description="The exact release of Python, in quotes.")
+    ray: Release | None = Field(default=None, description="The exact release of Ray. With none, vLLM runs without it.")
+    vllm: Release | None = Field(default=None, description="The exact release of vLLM, required with that engine.")
+    as_of: Day | None = Field(
+        default=None,
+        description="The last day whose packages may be used. An old vLLM with today's dependencies may not work.",
+    )
+    packages: list[Wheel] = Field(default=[], description="More requirements for GPU nodes.")
+    conda: list[Text] = Field(default=[], description="More conda-forge packages for GPU nodes.")
+    without: list[Text] = Field(default=[], description="Wheels to leave out, with whatever only they need.")
+    lock: Location | None = Field(
+        default=None, description="The file that holds the resolved packages; by default one in the controller's cache."
+    )
+
+    @classmethod
+    def key_names(cls) -> list[str]:
+        return list(dict.fromkeys([*cls.model_fields, *RELEASE_KEYS]))
+
+    def releases(self) -> dict[str, str]:
+        return {key: given for key in ("python", "ray", *RELEASE_KEYS) if (given := getattr(self, key, None))}
+
+    @property
+    def engine(self) -> Engine:
+        """A trial's runtime has the release of its own engine, and of no other."""
+        return next(each for key, each in RELEASE_KEYS.items() if key in self.releases())
+
+    @property
+    def release(self) -> str:
+        return self.releases()[self.engine.release_key]
+
+    def wanted(self) -> dict[str, Any]:
+        """What a lock answers."""
+        return self.model_dump(mode="json", exclude={"lock"}, exclude_defaults=True)
+
+    @property
+    def key(self) -> str:
+        """Of its record in each node's store."""
+        return files.fingerprint(self.wanted())
+
+    def wrap(self, process: Process) -> Process:
+        """That process, run in this runtime."""
+        return replace(process, source=layout.ENVIRONMENT)
+
+    def loaders(self) -> list[str]:
+        named = {Requirement(each).name.lower() for each in self.packages}
+        return [name for name in serve_flags.DIRECT_LOADERS if name in named]
+
+    def decisive(self) -> list[str]:
+        """An existing environment is adopted only if these are the locked releases."""
+        return [*self.engine.packages, *self.loaders()]
+
+
+class KnownAnswer(Section):
+    prompt: Text = Field(default="The capital of France is", description="The text that the server is to complete.")
+    expect: Text = Field(default="Paris", description="What the first 16 tokens of its completion must hold.")
+
+
+class Smoke(Section):
+    serve: Flags = Field(default={}, description="Flags laid over the trial's own; `null` removes one.")
+    layer_split: Split | None = Field(
+        default=None, description="By default the trial's, if the smoke run has as many stages."
+    )
+
+
+class Trial(Section):
+    format: Literal[1] = Field(default=1, description="The version of this format.")
+    engine: str = Field(
+        default=engines.DEFAULT,
+        description="The program that serves the model.",
+        json_schema_extra={"enum": [*engines.known()]},
+    )
+    model: Model = Field(description="The checkpoint to serve.")
+    patches: list[str] = Field(
+        default=[], description="`offload-hybrid-kv` lets vLLM 0.17.0 to 0.19.1 offload a model with a hybrid KV cache."
+    )
+    serve: Flags = Field(default={}, description="The engine's own flags, without their dashes.")
+    layer_split: Split | None = Field(
+        default=None,
+        description="The layers of each pipeline stage, such as `[21, 21, 18]`; by default vLLM's even split.",
+    )
+    moe_configs: Location | None = Field(
+        default=None, description="A tuned MoE configuration to ship to the GPU nodes, or a folder of them."
+    )
+    smoke: Smoke | None = Field(
+        default=None, description="A short run that comes before the full one; by default there is none."
+    )
+    # After engine, serve and smoke, which its validator reads.
+    runtime: Runtime = Field(description="The releases and packages that the nodes run.")
+    known_answer: KnownAnswer = Field(
+        default=KnownAnswer(), description="The question that shows the server to be ready."
+    )
+    object_store: Annotated[ByteSize, Field(ge=80 << 20)] = Field(
+        default=ByteSize(4 << 30),
+        description="The room in `/dev/shm` for Ray's object store, which holds no weights, or for other queues.",
+    )
+    api_key_file: Location | None = Field(
+        default=None, description="A file on the controller that holds the server's API key."
+    )
+    start_timeout: Duration = Field(default="60m", description="How long the server may take to load and answer.")
+    lease: Lease = Field(
+        default="24h", description="When the nodes give themselves back: a duration, a clock time in quotes, or `none`."
+    )
+    waive: list[str] = Field(default=[], description="Ids of findings that should not stop this trial.")
+
+    @field_validator("engine")
+    @classmethod
+    def _known_engine(cls, name: str) -> str:
+        return _one_of(name, list(engines.known()))
+
+    @field_validator("runtime")
+    @classmethod
+    def _for_the_engine(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
+        if chosen := engines.known().get(info.data.get("engine", "")):
+            needed = ["python", *["ray"] * (chosen.uses_ray and bool(runtime.ray)), chosen.release_key]
+            if (given := list(runtime.releases())) != needed:
+                raise ValueError(f"engine {chosen.name} takes the releases {', '.join(needed)}, not {', '.join(given)}")
+        runs = (info.data.get("serve", {}), (info.data.get("smoke") or Smoke()).serve)
+        named = {str(flags.get("load-format")).lower() for flags in runs} - set(runtime.loaders())
+        loaders = [name for name in serve_flags.DIRECT_LOADERS if name in named]
+        return runtime.model_copy(update={"packages": [*runtime.packages, *loaders]})
+
+    @field_validator("patches", "waive")
+    @classmethod
+    def _known_names(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        known = _PATCHES if info.field_name == "patches" else WAIVABLE
+        return list(dict.fromkeys(_one_of(name, list(known)) for name in names))
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for flags in (self.serve, self.smoke.serve if self.smoke else {}):
+            for name, ours in (("model", self.model.source), ("revision", self.model.revision)):
+                if flags.get(name, ours) != ours:
+                    raise ValueError(f"serve.{name} is {flags[name]!r} but model gives {ours!r}; remove it")
+            if not is_loopback(str(flags.get("host", "localhost"))) and not self.api_key_file:
+                raise ValueError("serve.host is beyond loopback, so api_key_file is required")
+        if said := "; ".join(dict.fromkeys(self._engine_problems())):
+            raise ValueError(f"with engine {self.engine}, {said}")
+        for smoke in (False, True):
+            stages = self.flags(smoke).get("pipeline-parallel-size", 1)
+            if (split := self.split(smoke)) and len(split) != stages:
+                raise ValueError(f"{'smoke.' * smoke}layer_split needs a number of layers for each of {stages} stages")
+        return self
+
+    def _engine_problems(self) -> Iterator[str]:
+        chosen = self.runtime.engine
+        for key in (key for each in engines.known().values() for key in each.own_keys if key not in chosen.own_keys):
+            if getattr(self, key) or getattr(self.smoke, key, None):
+                yield f"{key} has no meaning"
+        for flags in (self.flags(), self.flags(smoke=True)):
+            if serve_flags.wants_auto_offload(flags) and not chosen.is_planned:
+                yield f"{serve_flags.OFFLOAD_FLAG} cannot be auto, since trial.plan cannot size it"
+            yield from chosen.conflicts(flags, self.runtime.releases())
+            yield from chosen.problems(flags, bool(self.api_key_file))
+
+    def as_run(self, smoke: bool = False, offload_gb: float | None = None, split: Sequence[int] | None = None) -> Self:
+        """One of its two runs, as a trial of its own. An offload of auto becomes `offload_gb`."""
+        flags = self.flags(smoke)
+        if serve_flags.wants_auto_offload(flags):
+            flags[serve_flags.OFFLOAD_FLAG] = offload_gb or 0
+        return self.model_copy(update={"serve": flags, "layer_split": split or self.split(smoke), "smoke": None})
+
+    def split(self, smoke: bool = False) -> list[int] | None:
+        """The smoke run takes the full run's only if it has as many stages."""
+        if not (smoke and self.smoke):
+            return self.layer_split
+        alike = len(self.layer_split or []) == self.flags(smoke).get("pipeline-parallel-size", 1)
+        return self.smoke.layer_split or (self.layer_split if alike else None)
+
+    def flags(self, smoke: bool = False) -> dict[str, Any]:
+        """The trial's flags over our defaults; for the smoke run, its own over those."""
+        name = Path(self.model.source).name if self.model.is_folder else self.model.source
+        flags = {"served-model-name": name, **self.runtime.engine.defaults(self.runtime.releases()), **self.serve}
+        if smoke and self.smoke:
+            flags.update(self.smoke.serve)
+        return {key: value for key, value in flags.items() if key not in ("model", "revision")}
