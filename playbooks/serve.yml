@@ -4,3 +4,8 @@
   become: true
   any_errors_fatal: true
   roles: [model_server]
+  tasks:
+    # A bringup has done this in step 4, and a sweep's variants are not the loan's trial.
+    - name: Have the loan name the trial that serves
+      ansible.builtin.include_role: {name: lease, tasks_from: served.yml}
+      when: bringup is undefined and not ansible_check_mode

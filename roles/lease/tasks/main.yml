@@ -3,6 +3,10 @@
   ansible.builtin.import_role:
     name: sublet
 
+- name: Make way for another trial in the operator's loan
+  ansible.builtin.include_tasks: switch.yml
+  when: __lease_switches
+
 # Apart, because checks can be slow: an interrupted task must not open a ledger after the rollback.
 - name: Note the residents' health
   sublet_health:

@@ -53,17 +53,4 @@
     - "{{ sublet_host.layout.logs }}/{{ __lease_loan.id }}"
 
 - name: move_in | Keep the resolved settings beside the logs
-  ansible.builtin.copy:
-    dest: "{{ sublet_host.layout.logs }}/{{ __lease_loan.id }}/settings.json"
-    content: "{{ __lease_settings | to_nice_json }}\n"
-    mode: "0600"
-  vars:
-    __lease_unsaid: [layout, changed, failed, notify]  # notify may hold a secret URL
-    __lease_settings:
-      format: 1
-      name: "{{ sublet_trial.name }}"
-      trial: "{{ sublet_trial.settings }}"
-      host: "{{ sublet_host | dict2items | rejectattr('key', 'in', __lease_unsaid) | items2dict }}"
-      runtime: "{{ sublet_trial.runtime }}"
-      checkpoint: "{{ sublet_trial.checkpoint }}"
-  when: sublet_facts.loan is not none or not ansible_check_mode
+  ansible.builtin.import_tasks: settings.yml

@@ -5,9 +5,17 @@
   vars:
     __sublet_needs: [runtime, lease]
 
+- name: Look for a patch of an earlier trial that this one does not want, or that is in another runtime
+  sublet_patched:
+    patches: "{{ sublet_trial.patches if sublet_trial.gpus else [] }}"
+    runtime: "{{ sublet_trial.runtime }}"
+    user: "{{ sublet_host.user }}"
+  register: __vllm_patch_earlier
+  when: "'patch' in sublet_facts.loan.steps"
+
 - name: Revert what an earlier trial of this loan patched
   ansible.builtin.include_tasks: revert.yml
-  when: sublet_trial.patches | length == 0 and 'patch' in sublet_facts.loan.steps
+  when: __vllm_patch_earlier.unwanted | default([]) | length > 0
 
 - name: Apply each of the trial's patches
   ansible.builtin.include_tasks: patch.yml

@@ -49,6 +49,8 @@ def check_trial(held: work.ByNode, trial: str, for_weights: bool) -> None:
     if (served and served <= wanted) or (is_named and not (for_weights and has_weights)) or not (loans or for_weights):
         return
     were = " and ".join(sorted({str(loan["trial"]) for loan in loans}))
+    if before := sorted({str(each["trial"]) for found in held.values() for each in found.get("earlier", [])}):
+        were += f", after {' and '.join(before)},"
     last = f"the last loan was for {were} and served {' and '.join(sorted(served)) or 'no weights'}"
     has = f"whose weights are {' and '.join(sorted(wanted))}" if wanted else "whose weights no node has"
     message = f"--trial names {path.stem}, {has}, but {last if loans else 'these nodes have never been lent'}"
@@ -56,12 +58,29 @@ def check_trial(held: work.ByNode, trial: str, for_weights: bool) -> None:
     raise OtherTrial(Finding("bad-argument", message, fix))
 
 
-def is_agreed(session: Session, yes: bool) -> bool:
-    """Whether a teardown may delete the last loan's weights. With no terminal, --weights delete has said so."""
+def of_earlier_trial(held: work.ByNode, trial: str) -> str | None:
+    """The weights of a trial that the last loan switched away from, if a teardown's --trial names one."""
+    file = os.path.realpath(os.path.expanduser(trial))
+    earlier = [each for found in held.values() for each in found.get("earlier", []) if each["weights"]]
+    latest = [found["loan"] for found in held.values() if found["loan"]]
+    try:
+        path = Path(checked_trial(trial))
+    except Refusal:  # Its file may since have been removed or spoilt.
+        named = [each for each in (*latest, *earlier) if trial == each["trial"] or file == each["trial_file"]]
+        names = {each.get("weights") for each in named}
+    else:
+        key = contents.key(trials.load(path).model)
+        wanted = {copy["name"] for found in held.values() for copy in found["copies"] if key in copy["keys"]}
+        names = wanted & {each["weights"] for each in earlier}
+    return names.pop() if len(names) == 1 else None
+
+
+def is_agreed(session: Session, yes: bool, name: str = "") -> bool:
+    """Whether a teardown may delete those weights, or the last trial's. With no terminal, its flag has said so."""
     if yes or session.on_lab or not (sys.stdin and sys.stdin.isatty()):
         return True
     run = session.play("holdings").checked()
-    if not _show_copies(run, "", ""):
+    if not _show_copies(run, name, ""):
         return True
     console.say("Delete them? [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")

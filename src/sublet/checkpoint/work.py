@@ -49,13 +49,15 @@ def archive_node(hosts: ByNode) -> str:
 
 
 def putting_away(disposal: str, name: str, key: str, hosts: ByNode, held: ByNode) -> Work:
-    """With neither a name nor a key, the weights of the last loan. `name` is empty if there is nothing to do."""
+    """With neither a name nor a key, the last trial's weights. `name` is empty if there is nothing to do."""
     if disposal not in DISPOSALS:
         raise refusal("bad-argument", f"weights is {disposal!r}", f"Use one of {', '.join(DISPOSALS)}.")
     keeper = archive_node(hosts) if disposal == "archive" else None
     chosen = _choose(name, key, held)
     ours = [(node, copy) for node, copy in chosen if copy["place"] == "store"]
     notes = [f"{node}: {copy['path']} {_WHY_LEFT[copy['place']]}" for node, copy in chosen if copy["place"] != "store"]
+    if not (name or key):
+        notes += _of_earlier_trials(held, {copy["name"] for _, copy in chosen})
     if not ours:
         return {"name": "", "archive": None, "notes": notes}
     name = ours[0][1]["name"]
@@ -109,6 +111,16 @@ def _of_last_loan(held: ByNode) -> set[str]:
         fix = "Name the weights: invoke checkpoint.archive --name NAME, or invoke checkpoint.delete --name NAME."
         raise refusal("bad-argument", f"The nodes were last in different loans, with different weights: {each}", fix)
     return set().union(*served.values())
+
+
+def _of_earlier_trials(held: ByNode, chosen: set[str]) -> list[str]:
+    stored = {copy["name"] for found in held.values() for copy in found["copies"] if copy["place"] == "store"}
+    earlier = {each["weights"]: each["trial"] for found in held.values() for each in found.get("earlier", [])}
+    return [
+        f"{name}, of the earlier trial {trial}, stays; give it as --name to checkpoint.archive or checkpoint.delete"
+        for name, trial in earlier.items()
+        if name in stored - chosen
+    ]
 
 
 def doomed(work: Work, held: ByNode) -> list[str]:

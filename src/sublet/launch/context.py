@@ -79,6 +79,8 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         settings = serve["endpoint"]["settings" if is_current else "fingerprint"]  # The second matches no server.
         findings += fleet.loan_findings(path.stem, operator(), settings, trial.engine)
     missing = prerequisites.missing(fleet, trial, request.needs)
+    if "lease" in request.needs:
+        missing = fleet.switch_findings(path, operator()) or missing
     if not request.check_mode:
         findings += missing
     if request.strict and fleet.absent:

@@ -1,7 +1,9 @@
 """The nodes as a whole, and the rules that span them."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from sublet import engines
@@ -124,13 +126,23 @@ class Fleet:
     def loan_findings(
         self, trial_name: str, operator: str, settings: str, engine_name: str = engines.DEFAULT
     ) -> Iterator[Finding]:
-        """Two operators' trials may share a name, so only its own operator may replace a running server.
-
-        That operator may also switch the loan to a trial with another engine.
-        """
+        """A loan's operator may bring any trial into it. Another may only carry on its trial, and since two
+        operators' trials may share a name, may not replace a running server."""
         for node in self:
             if loan := node.facts["loan"]:
-                switches = loan["operator"] == operator and loan.get("engine", engines.DEFAULT) != engine_name
-                same = (switches or loan["trial"] == trial_name) and loan["id"] == (self.loan or {})["id"]
-                if not same or (loan["operator"] != operator and self.server_settings not in (None, settings)):
+                same = (loan["trial"], loan.get("engine", engines.DEFAULT)) == (trial_name, engine_name)
+                may_join = loan["operator"] == operator or (same and self.server_settings in (None, settings))
+                if not may_join or loan["id"] != (self.loan or {})["id"]:
                     yield lease.held_by_another(loan, node.name)
+
+    def switches_to(self, trial_file: Path, operator: str) -> bool:
+        """Whether that operator has a loan here for another trial."""
+        loans = (node.facts["loan"] for node in self if node.facts.get("loan"))
+        return any(loan["operator"] == operator and loan["trial_file"] != str(trial_file) for loan in loans)
+
+    def switch_findings(self, trial_file: Path, operator: str) -> list[Finding]:
+        """For the steps after the lease, which would otherwise serve one trial under another's name."""
+        loans = (node.facts["loan"] for node in self if node.facts.get("loan"))
+        names = {loan["trial"] for loan in loans if loan["operator"] == operator} - {trial_file.stem}
+        fix = f"To switch the loan to it, run invoke trial.bringup --trial {shlex.quote(str(trial_file))}"
+        return [Finding("step-missing", f"The loan is for trial {name}, not {trial_file.stem}", fix) for name in names]

@@ -39,9 +39,12 @@ def summarise(run: runner.Run) -> dict[str, Any]:
         # A node that did not report may be holding a loan.
         state = "partial" if loans or run.findings else "idle"
     endpoint = head and facts[head]["endpoint"]
+    claim = head and facts[head].get("claim")
     return {
         "state": state,
         "trial": loans[0]["trial"] if loans else None,
+        "trial_file": next((each["loan"].get("trial_file") for each in facts.values() if each["loan"]), None),
+        "bringup": claim and {key: claim[key] for key in ("operator", "trial")},
         "head": head,
         "endpoint": endpoint and {key: endpoint[key] for key in ("host", "port", "model")},
         "server": {key: server.get(key) for key in ("state", "answer", "problem", "cause")},
@@ -57,6 +60,8 @@ def endpoint_line(found: dict[str, Any]) -> str:
 
 def describe(status: dict[str, Any]) -> list[str]:
     lines = [f"State: {status['state']}" + (f" (trial {status['trial']})" if status["trial"] else "")]
+    if status.get("bringup"):
+        lines.append("{operator} is bringing up trial {trial}".format(**status["bringup"]))
     if status["endpoint"]:
         lines.append(endpoint_line(status))
     if status["server"]["problem"] or status["server"]["state"] == "starting":

@@ -49,7 +49,7 @@ def dispose_of_weights(
     session: Session, outcome: dict[str, Any], findings: list[Finding], wanted: str | None
 ) -> tuple[list[str], list[Finding]]:
     """Brings `outcome` up to date. A teardown that is unfinished keeps the weights."""
-    has_archive = outcome.pop("has_archive")
+    has_archive, name = outcome.pop("has_archive"), outcome.pop("named_weights", "")
     chosen = wanted or ("archive" if has_archive else "keep")
     outcome.update(archived=None, deleted=[])
     if chosen == "keep" or not outcome["nodes"]:
@@ -58,7 +58,7 @@ def dispose_of_weights(
         return ["The weights are kept until a teardown finishes."], []
     from sublet.checkpoint import disposal  # slow to import, and the residents would wait for it
 
-    done, problems = disposal.put_away(session, chosen)
+    done, problems = disposal.put_away(session, chosen, checkpoint_name=name)
     outcome.update(archived=done["archived"], deleted=done["deleted"], changed=outcome["changed"] or done["changed"])
     outcome["findings"] += [each.to_json() for each in problems]
     for each in done["deleted"]:

@@ -35,6 +35,7 @@ def give_back(session: Session, wishes: Wishes) -> tuple[Outcome, list[Finding],
 
 
 def _objections(session: Session, wishes: Wishes, outcome: Outcome) -> list[Finding]:
+    """Notes in `outcome` the weights that --trial names, if they are not the last trial's."""
     from sublet.checkpoint import disposal  # slow to import, and the residents would wait for it
 
     chosen = wishes.weights or ("archive" if outcome["has_archive"] else "keep")
@@ -46,6 +47,9 @@ def _objections(session: Session, wishes: Wishes, outcome: Outcome) -> list[Find
             if len(held) < len(outcome["nodes"]) and (chosen != "keep" or wishes.purge):
                 message = "--trial could not be compared with every node's loan"
                 return [Finding("step-missing", message, "Run this command again once every node answers.")]
+            if name := disposal.of_earlier_trial(held, wishes.trial):
+                outcome["named_weights"] = name
+                return []
             disposal.check_trial(held, wishes.trial, for_weights=chosen != "keep" and bool(held))
     except disposal.OtherTrial as refusal:
         if chosen != "keep" or wishes.purge:
@@ -73,7 +77,7 @@ def see_to_weights(
 ) -> tuple[list[str], list[Finding]]:
     """Brings `outcome` up to date."""
     if not objections and wishes.weights == "delete" and outcome["nodes"] and console.exit_status(findings) in (0, 3):
-        objections = _ask(session, wishes.yes)
+        objections = _ask(session, wishes.yes, outcome.get("named_weights", ""))
     if objections:
         wishes = replace(wishes, weights="keep")
         outcome["findings"] += [each.to_json() for each in objections]
@@ -84,11 +88,11 @@ def see_to_weights(
     return lines, objections + problems
 
 
-def _ask(session: Session, yes: bool) -> list[Finding]:
+def _ask(session: Session, yes: bool, name: str) -> list[Finding]:
     from sublet.checkpoint import disposal
 
     try:
-        if disposal.is_agreed(session, yes):
+        if disposal.is_agreed(session, yes, name):
             return []
     except Refusal as refusal:
         return refusal.findings

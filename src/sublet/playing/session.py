@@ -97,7 +97,8 @@ class Session:
         has_containers = False
         for node in fleet:
             for resident in node.host["residents"] if placed[node.name].residents_in_the_way else []:
-                if "quiet" in steps or ("ray" in steps and resident["ray"]):
+                is_stopped = "quiet" in steps or ("ray" in steps and resident["ray"])
+                if is_stopped and resident["name"] not in _down(node.facts.get("loan")):
                     stopping.setdefault(node.name, []).append(resident["name"])
                     has_containers |= bool(resident.get("container") or resident.get("compose"))
         if not stopping:
@@ -109,6 +110,15 @@ class Session:
             console.say(PRUNING)
         if not yes:
             console.confirm("Stop them?")
+
+
+def _down(loan: dict[str, Any] | None) -> set[str]:
+    """The residents that the loan has stopped, or found stopped when it stopped the others."""
+    if not loan:
+        return set()
+    found = loan["baseline"].get("residents", []) if "quiet" in loan["steps"] else []
+    paused = {each["resident"] for each in loan["pauses"] if each["status"] == "open"}
+    return paused | {each["name"] for each in found if each.get("state") == "stopped"}
 
 
 def fleet_of(run: runner.Run) -> "Fleet":

@@ -79,10 +79,14 @@ class Record:
 
     def take_up(self, run: Path, earlier: Path | None, retry: bool) -> None:
         """Keeps each result whose settings and load are still the same."""
-        self.folder = run / "sweeps" / self.state["sweep"]
-        sources = [each / "sweeps" / self.folder.name / "sweep.json" for each in (earlier, run) if each]
-        if earlier and not sources[0].exists():
-            raise refusal("bad-argument", f"{earlier} has no sweep {self.folder.name}", "Correct --resume or --sweep.")
+        self.folder = self._folder_in(run)
+        sources = [self.folder / "sweep.json"]
+        if earlier:
+            places = (self._folder_in(earlier), earlier / "sweeps" / self.state["sweep"])
+            if not (found_there := [each / "sweep.json" for each in places if (each / "sweep.json").exists()]):
+                message = f"{earlier} has no sweep {self.state['sweep']}"
+                raise refusal("bad-argument", message, "Correct --resume or --sweep.")
+            sources.insert(0, found_there[0])
         final = ("measured",) if retry else ("measured", "failed")
         for source in sources:
             with runs.reading(source):
@@ -92,6 +96,12 @@ class Record:
                 found = by_settings.get((variant["name"], variant["fingerprint"]), {})
                 variant.update({key: found[key] for key in _KEPT if key in found})
         self.save()
+
+    def _folder_in(self, run: Path) -> Path:
+        """One sweep file may be run over several trials of a loan, and each keeps its results."""
+        plain = run / "sweeps" / self.state["sweep"]
+        is_ours = runs.read_json(plain / "sweep.json").get("trial", self.trial_name) == self.trial_name
+        return plain if is_ours else plain.with_name(f"{plain.name}-{self.trial_name}")
 
     def add(self, variant: Json, found: runs.Measurement) -> None:
         """The baseline is measured more than once, and keeps all its passes."""
@@ -110,7 +120,7 @@ class Record:
         )
 
     def trial_file(self, name: str) -> Path:
-        """Named like the running trial, since a loan admits no other."""
+        """Named like the running trial, since the serve step alone admits no other."""
         return self._write(f"variants/{name}/{self.trial_name}.yml", yaml.safe_dump(self.trials[name], sort_keys=False))
 
     def save(self) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 
 from sublet import console, paths
 from sublet.launch import context
-from sublet.loan import renewal
+from sublet.loan.hold import hold
+from sublet.loan.steps import STEPS
 from sublet.measure import bench, runs
 from sublet.plan import gather
 from sublet.playing import results
@@ -33,6 +34,8 @@ class Wanted:
     trial: str
     retry: bool
     resume: Path | None
+    yes: bool = False
+    json: bool = False
 
 
 def _planned(session: Session, wanted: Wanted, trial: str, probe: bool) -> Record:
@@ -51,26 +54,25 @@ def run(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
     if not (loan := fleet.loan) or not fleet.head:
         raise refusal("step-missing", "A sweep needs an open loan", "Run invoke trial.bringup, or pass --check.")
     trial = context.choose_trial(wanted.trial, fleet)
-    if trial.stem != loan["trial"]:
-        raise refusal("bad-argument", f"The loan is for trial {loan['trial']}, not {trial.stem}", "Leave out --trial.")
     record = _planned(session, wanted, str(trial), probe=True)
     record.take_up(paths.runs() / loan["id"], wanted.resume, wanted.retry)
 
     # It holds the nodes as a bringup does, so that they come back soon after an operator is lost.
-    claim = renewal.claim(fleet, trial.stem, fuse=True)
-    sweeper = Sweeper(session, record, loan["id"], claim)
-    try:
-        with renewal.renewing(session.inventory, loan["id"], claim, renewal.pause_between(fleet, loan.get("lease"))):
+    steps = list(STEPS) if fleet.switches_to(trial, context.operator()) else []
+    with hold(session, str(trial), steps=steps, yes=wanted.yes, json=wanted.json, fleet=fleet) as held:
+        if steps:
+            session.run_steps(steps, False, **held.variables)
+        sweeper = Sweeper(session, record, loan["id"], held.variables["bringup"])
+        try:
             findings = sweeper.sweep()
-    except Refusal as failure:
-        findings = failure.findings
-    finally:
-        renewal.drop_claim(session.inventory, loan["id"], claim)
-        if sweeper.serving != BASELINE:
-            console.advise(
-                "The trial itself may not be serving. Run this again to resume, or invoke trial.bringup; "
-                "if nothing serves, the nodes give themselves back when the fuse has burnt."
-            )
+        except Refusal as failure:
+            findings = failure.findings
+        finally:
+            if sweeper.serving != BASELINE:
+                console.advise(
+                    "The trial itself may not be serving. Run this again to resume, or invoke trial.bringup; "
+                    "if nothing serves, the nodes give themselves back when the fuse has burnt."
+                )
     return record.state, findings
 
 

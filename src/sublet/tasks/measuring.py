@@ -69,7 +69,7 @@ report.iterable = ["run"]
 
 @command(
     sweep="A sweep file, or a name in trials/sweeps/. Default: the one named like the running trial.",
-    trial="The trial that the variants change. Default: the running one.",
+    trial="The trial that the variants change. Default: the running one. The loan first switches to any other.",
     check="Say which variants the plan allows, and change nothing. It needs no loan.",
     retry="Try again the variants that failed.",
     resume="An earlier loan's run directory, whose results for this sweep are kept.",
@@ -83,6 +83,7 @@ def sweep(
     retry: bool = False,
     resume: Text = None,
     json: bool = False,
+    yes: bool = False,
 ) -> None:
     """Serve and measure variants of the running trial in its loan, rank them, and write the winner's trial file."""
     from sublet import console
@@ -92,7 +93,7 @@ def sweep(
 
     if sweep is not None:
         file.load(file.find(sweep))
-    wanted = sweeping.Wanted(sweep, checked_trial(trial), retry, runs.find(resume) if resume else None)
+    wanted = sweeping.Wanted(sweep, checked_trial(trial), retry, runs.find(resume) if resume else None, yes, json)
     state, findings = (sweeping.preview if check else sweeping.run)(Session(inventory), wanted)
     console.show({**state, "findings": [each.to_json() for each in findings]}, ranking.describe(state), json)
     console.report(findings)

@@ -39,20 +39,19 @@ def _run_steps(
     deep: bool = False,
 ) -> None:
     from sublet import console
-    from sublet import trial as trials
-    from sublet.launch import context
-    from sublet.loan import bringup
+    from sublet.loan import bringup, hold
     from sublet.playing import results
     from sublet.playing.session import Session, checked_trial
 
     path, session = checked_trial(trial, lease), Session(inventory)
     session.start_lab()
-    if _ASKING & set(names) and not (check or session.on_lab):
-        fleet = session.inspect()
-        session.ask_consent(fleet, trials.load(context.choose_trial(path, fleet)), names, yes)
     if lease is not None and session.inspect().loan:
-        console.advise("The loan that is open keeps its lease; invoke trial.extend changes it.")
-    run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
+        console.advise(hold.KEEPS_ITS_LEASE)
+    if _ASKING & set(names) and not (check or session.on_lab):
+        with hold.hold(session, path, steps=names, yes=yes, renew=False) as held:
+            run = held.run()
+    else:  # With nothing to ask, the nodes need not be read first.
+        run = session.run_steps(names, check, trial=path, lease=lease or "", deep=deep, preparing=names == PREPARE)
     copied = {node: {"files": e["sent"], "seconds": e["seconds"]} for node, e in results.copied(run).items()}
     served = bringup.served(run) if "serve" in names else {}
     more: dict[str, Any] = {"copied": copied} if "stage" in names else {}
@@ -129,9 +128,9 @@ def bringup(
 
 
 @command(
-    trial="The trial that you mean. Any loan is given back, but if it was another's, nothing is purged or put away.",
+    trial="Which of the loan's trials you mean. Default: its last. If it was never in the loan, nothing is put away.",
     yes="Delete the weights without asking. Only --weights delete asks, and only on a terminal.",
-    weights="keep, archive or delete the loan's weights. Default: archive if a node has sublet_archive, else keep.",
+    weights="keep, archive or delete the trial's weights. Default: archive if a node has sublet_archive, else keep.",
 )
 def teardown(
     _: Context,

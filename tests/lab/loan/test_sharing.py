@@ -134,7 +134,7 @@ def test_the_audit_sorts_each_difference(rig, node_a):
 
 
 @mark.full
-def test_of_two_racing_bringups_one_wins_and_another_trial_is_refused(rig, node_a):
+def test_of_two_racing_bringups_one_wins_and_another_operator_is_refused(rig, node_a):
     lent = rig(NODES[:2])
     with lent.start_bringup() as first, lent.start_bringup() as second:
         said = {process.communicate()[0]: process.returncode for process in (first, second)}
@@ -142,7 +142,8 @@ def test_of_two_racing_bringups_one_wins_and_another_trial_is_refused(rig, node_
     assert "is bringing up trial lab on these nodes right now" in max(said, key=said.get)
 
     loan = ledger(node_a)["loan"]
-    other = lent.json("trial.bringup", "--yes", "--trial", lent.write_trial("other"), expect=1)
+    grace = {"USER": "grace", "LOGNAME": "grace"}
+    other = lent.json("trial.bringup", "--yes", "--trial", lent.write_trial("other"), expect=1, **grace)
     assert ids(other) == [("node-a", "loan-held"), ("node-b", "loan-held")]
     assert f"{loan['operator']} holds this node for trial lab until " in other["findings"][0]["message"]
     assert lent.json("trial.status", USER="grace", LOGNAME="grace")["state"] == "serving"

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 from cli import ROOT, invoke, invoke_json
-from stand_ins import refused, take
-from unit.launch.test_fleet import LOAN, fleet, node, where
+from stand_ins import refused
+from unit.launch.test_fleet import fleet, node, where
 from unit.tasks.test_trial_command import no_node_is_touched  # noqa: F401
 
 from sublet import trial
@@ -15,7 +15,6 @@ from sublet.plan.planner import Planner
 from sublet.runtime import lock
 from sublet.sweep.record import Record
 from sublet_node import files, layout
-from sublet_node.ledger import ledger
 from sublet_node.serving import diagnosis
 
 FALLBACK = "qwen3.5-397b-kt"
@@ -115,29 +114,6 @@ def test_only_the_heads_gpus_count(load):
     assert [each.gpus(load()) for each in nodes] == [[0, 1], []]
     [finding] = nodes.shape_findings(load(serve={"tensor-parallel-size": 4}))
     assert "needs 4 GPUs; it runs on the head alone, which lends 2" in finding.message
-
-
-@pytest.mark.parametrize(
-    ("loan", "operator", "engine", "held"),
-    [
-        (LOAN, "ada@desk", "sglang-kt", False),
-        (LOAN | {"engine": "sglang-kt"}, "ada@desk", "vllm", False),
-        (LOAN | {"engine": "sglang-kt"}, "ada@desk", "sglang-kt", True),
-        (LOAN, "grace@lab", "sglang-kt", True),
-    ],
-)
-def test_only_its_operator_switches_a_loan_and_only_to_another_engine(loan, operator, engine, held):
-    found = fleet(node("a", loan=loan)).loan_findings("other", operator, "abc", engine)
-    assert where(found) == [("loan-held", "a")] * held
-
-
-@pytest.mark.usefixtures("systemd", "clock")
-def test_a_switch_renames_the_loan_and_keeps_its_deadline():
-    take()
-    before = ledger.read().loan
-    other = {"trial": "fallback", "trial_file": "/fallback.yml", "engine": "sglang-kt"}
-    assert (take(seconds=5, **other), take(seconds=5, **other)) == (True, False)
-    assert ledger.read().loan == before | other
 
 
 def judged(loaded, weights=None):

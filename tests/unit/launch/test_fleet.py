@@ -60,11 +60,12 @@ def test_machines(nodes, found):
     ("nodes", "held"),
     [
         ([node("a", loan=LOAN), node("b")], []),
-        ([node("a"), node("b", loan=LOAN | {"trial": "other"})], ["b"]),
+        ([node("a"), node("b", loan=LOAN | {"trial": "other"})], []),
+        ([node("a"), node("b", loan=LOAN | {"trial": "other", "operator": "grace@lab"})], ["b"]),
         ([node("a", loan=LOAN), node("b", loan=LOAN | {"id": "2"})], ["b"]),
         ([node("a", loan=LOAN, server="active", endpoint={"settings": "earlier"})], []),
     ],
-    ids=["ours", "other-trial", "two-loans", "serving-otherwise"],
+    ids=["ours", "our-other-trial", "anothers-trial", "two-loans", "serving-otherwise"],
 )
 def test_loans(nodes, held):
     assert where(fleet(*nodes).loan_findings("demo", "ada@desk", "abc")) == [("loan-held", name) for name in held]
@@ -77,7 +78,7 @@ def test_another_operator_may_not_replace_a_running_server(settings, refused):
 
 
 def test_holder_is_named_with_the_end_of_the_loan():
-    [finding] = fleet(node("a", loan=LOAN)).loan_findings("other", "ada@desk", "abc")
+    [finding] = fleet(node("a", loan=LOAN)).loan_findings("other", "grace@lab", "abc")
     assert "ada@desk holds this node for trial demo until teardown" in finding.message
 
 

@@ -61,3 +61,19 @@ def test_a_step_asks_only_about_the_nodes_that_its_engine_uses(monkeypatch, caps
     with pytest.raises(SystemExit):
         namespace["trial.quiet"](Context(), inventory=str(ROOT / "inventory/example"), trial=trial)
     assert re.findall(r"(\w): stt, their-ray", capsys.readouterr().err) == listed
+
+
+@pytest.mark.parametrize(
+    ("steps", "pauses", "asked"),
+    [
+        (["lease"], {}, "stt, their-ray"),
+        (["ray"], {"their-ray": "open"}, "stt"),
+        (["quiet"], {"their-ray": "done"}, "their-ray"),
+        (["quiet"], {"their-ray": "open"}, None),
+    ],
+)
+def test_in_an_open_loan_it_asks_only_about_those_that_are_not_down(session, capsys, steps, pauses, asked):
+    baseline = {"residents": [{"name": "stt", "state": "stopped"}, {"name": "their-ray", "state": "healthy"}]}
+    loan = {"steps": steps, "baseline": baseline, "pauses": [{"resident": n, "status": s} for n, s in pauses.items()]}
+    session.ask_consent(Fleet({"a": Node("a", FLEET.nodes["a"].host, {"loan": loan})}), TRIAL, ["quiet"], bool(asked))
+    assert re.findall(r"  a: (.*)", capsys.readouterr().err) == [asked] * bool(asked)

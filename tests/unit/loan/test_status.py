@@ -52,6 +52,14 @@ def test_server_that_does_not_serve(armed, server, state, said):
     assert {f"State: {state} (trial demo)", f"Server: {said}"} < set(lines(server))
 
 
+def test_a_trial_that_is_being_prepared_is_named_beside_the_one_that_serves(armed):
+    facts = {"loan": ledger.read().summary() | {"trial_file": "/demo.yml"}, "last_loan": None, "ray": "active"}
+    facts |= {"endpoint": ENDPOINT, "claim": {"operator": "ada@desk", "trial": "other"}}
+    found = status.summarise(runner.Run({"a": {"sublet_facts": facts, "sublet_server": {"state": "serving"}}}))
+    assert status.describe(found)[:2] == ["State: serving (trial demo)", "ada@desk is bringing up trial other"]
+    assert found["trial_file"] == "/demo.yml"
+
+
 def test_lit_fuse_is_shown(armed, clock):
     move_deadline(lease.set_fuse, 600)
     assert f"until {system.clock(clock.now + 600)} unless bringup renews it" in lines()[1]

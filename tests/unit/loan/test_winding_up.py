@@ -25,24 +25,25 @@ class Site:
         self.trials = {name: lab_trial(folder, name, model={"source": f"org/{name}"}) for name in ("one", "two")}
         self.copies = [self._copy(name, path) for name, path in self.trials.items()]
         self.loan = {"id": "1", "trial": "one", "trial_file": str(self.trials["one"])}
-        self.host = {"archive": None}
+        self.host, self.earlier = {"archive": None}, []
         self.is_open, self.purged, self.audit = True, False, {"loan": "1", "compared": True, "differences": []}
 
     def _copy(self, name, path):
         keys, rest = [contents.key(trials.load(path).model)], {"manifest": None, "in_use": None, "whole": True}
         return {"name": name, "path": f"/store/{name}", "place": "store", "keys": keys, **rest}
 
-    def play(self, playbook, purge_store=False, weights="keep", **_):
+    def play(self, playbook, purge_store=False, weights="keep", checkpoint_name="", **_):
         last = self.loan and {"id": "1", "weights": "one"}
-        held = {"copies": self.copies, "transfer": None, "loan": self.loan, "last_loan": last}
+        held = {"copies": self.copies, "transfer": None, "loan": self.loan, "last_loan": last, "earlier": self.earlier}
         results = {"sublet_host": self.host, "sublet_holdings": held, "sublet_audit": self.audit}
         results |= {"sublet_undo": {"loan": None}, "sublet_facts": {"loan": None}}
         changed = playbook == "teardown" and self.is_open
         self.is_open &= not changed
         self.purged |= purge_store
         if weights != "keep":
-            name = work.putting_away("delete", "", "", {"a": self.host}, {"a": held})["name"]
-            self.copies = [each for each in self.copies if each["name"] != name]
+            chosen = work.putting_away("delete", checkpoint_name, "", {"a": self.host}, {"a": held})
+            self.copies = [each for each in self.copies if each["name"] != chosen["name"]]
+            results["sublet_choose"] = {"work": chosen}
         run = runner.Run({"a": results}, [])
         run.changed = changed
         return run
@@ -126,6 +127,36 @@ def test_a_terminal_is_asked_unless_yes_has_answered(site, monkeypatch, capsys, 
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, readline=lambda: typed))
     assert (status(tasks.teardown, weights="delete", yes=yes), len(site.weights())) == (left - 1, left)
     assert ("delete a:/store/one" in capsys.readouterr().err) is not yes
+
+
+@pytest.fixture
+def switched(site):
+    """The loan was for two before it was for one."""
+    site.earlier = [{"trial": "two", "trial_file": str(site.trials["two"]), "weights": "two"}]
+    return site
+
+
+def test_after_a_switch_only_the_last_trials_weights_go_and_the_others_are_named(switched, capsys):
+    assert (status(tasks.teardown, weights="delete"), switched.weights()) == (0, ["two"])
+    assert "two, of the earlier trial two, stays" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_an_earlier_trial_of_the_loan_names_its_own_weights_alone(switched, monkeypatch, capsys, is_removed):
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, readline=lambda: "y"))
+    if is_removed:
+        switched.trials["two"].unlink()
+    flags = {"trial": str(switched.trials["two"]), "weights": "delete", "purge": True, "json": True}
+    assert (status(tasks.teardown, **flags), switched.weights(), switched.purged) == (0, ["one"], True)
+    said = capsys.readouterr()
+    assert ("delete a:/store/two" in said.err, "/store/one" in said.err, "named_" in said.out) == (True, False, False)
+    assert (status(tasks.teardown, **flags), switched.weights()) == (2, ["one"])
+
+
+def test_a_trial_that_was_never_in_the_loan_is_told_of_those_that_were(switched, tmp_path, capsys):
+    third = lab_trial(tmp_path, "three", model={"source": "org/three"})
+    assert (status(tasks.teardown, trial=str(third), weights="delete"), switched.weights()) == (1, ["one", "two"])
+    assert "the last loan was for one, after two, and served one" in capsys.readouterr().err
 
 
 def test_nodes_that_were_last_in_different_loans_name_no_weights():

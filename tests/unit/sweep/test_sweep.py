@@ -114,12 +114,12 @@ class Loan:
         launch = {"script": "", "trial": served, "seconds_since_start": 600}
         return runs.Measurement(runs.Run(self.folder), launch, made_run.bench(), made_run.requests(80 / self.sequences))
 
-    def sweep(self, variants=VARIANTS, earlier=None, retry=False):
+    def sweep(self, variants=VARIANTS, earlier=None, retry=False, trial="lab"):
         self.file.write_text(yaml.safe_dump({"variants": variants}, sort_keys=False))
         fleet = Fleet({"a": Node("a", HOST | {"hardware": {"gpu_memory": "96GiB", "ram": "512GiB"}})})
         base = trials.load(trials.find("lab")).model_copy(update={"serve": {"max-num-seqs": 4}})
         planner = Planner(base, headers.summary(headers.files(*headers.dense())), machines.of_fleet(fleet, {}))
-        record = Record(self.file, "lab", planner, fleet)
+        record = Record(self.file, trial, planner, fleet)
         record.take_up(self.folder, earlier, retry)
         self.starts.clear()
         self.findings = sweeping.Sweeper(self, record, self.name, {}).sweep()
@@ -152,6 +152,15 @@ def test_it_stops_in_time_for_the_lease_and_resumes_in_another_loan(loan):
     later = loan("2027-second")
     assert later.sweep(earlier=short.folder) == ["measured"] * 4
     assert later.starts == [2, 8, 4]
+
+
+def test_a_sweep_over_a_second_trial_of_the_loan_keeps_the_firsts_results(loan):
+    held = loan()
+    held.sweep()
+    first = held.state
+    held.sweep(trial="other")
+    assert (held.state, held.starts) == (first, [1, 2, 8, 4])
+    assert [each["trial"] for each in runs.Run(held.folder).sweeps] == ["lab", "other"]
 
 
 def test_a_variant_that_hangs_is_cut_short_so_that_the_margin_is_kept(loan):

@@ -74,20 +74,14 @@ def take(
     loan: Loan, seconds: int | None, floating: bool, node: Callable[[], dict[str, Any]], arm: Callable[[], bool]
 ) -> bool:
     """Opens the ledger and arms the timer as one act: a controller that died between the two would leave a loan
-    that never ends. False if this very loan is open and armed already."""
+    that never ends. False if this very loan is open and armed already, and for this trial."""
     ledger.make_folder()
     with ledger.locked() as held:
         if held and held.loan["id"] != loan["id"]:
             raise Refusal(held_by_another(summary(held)))
         if held:
             held.refuse_if_ending()
-            changed = carry_on(held, arm, loan)
-            if held.loan.get("engine", "vllm") != loan.get("engine", "vllm"):
-                held.loan.update({key: loan.get(key) for key in ("trial", "trial_file", "engine")})
-                held.note(f"switched to trial {loan['trial']}")
-                held.save()
-                changed = True
-            return changed
+            return carry_on(held, arm, loan) | _switch(held, loan)
         if unfinished := undo.finish_closing():
             raise Refusal(*unfinished)
         if os.path.exists(f"{layout.LEDGER}/{loan['id']}"):
@@ -97,6 +91,18 @@ def take(
         loan["booted"] = clock.booted()
         renew(loan)
         ledger.create(loan, node(), arm)
+    return True
+
+
+def _switch(book: ledger.Ledger, loan: Loan) -> bool:
+    """Only its operator changes a loan's trial. Another's copy of the same trial is at another path."""
+    trial = {key: loan[key] for key in ("trial", "trial_file", "engine") if key in loan}
+    if loan["operator"] != book.loan["operator"] or trial.items() <= {"engine": "vllm", **book.loan}.items():
+        return False
+    which = "trial_file" if loan["trial"] == book.loan["trial"] else "trial"
+    book.note(f"switched from trial {book.loan.get(which)} to trial {loan[which]}")
+    book.loan.update(trial)
+    book.save()
     return True
 
 

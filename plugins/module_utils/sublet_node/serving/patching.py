@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any
 
-from .. import files
+from .. import files, layout
 from ..findings import refusal
-from ..ledger import kinds
+from ..ledger import kinds, ledger
 from ..machine import access
 
 Patch = dict[str, Any]
@@ -58,6 +59,16 @@ def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[s
     entries: list[kinds.Entry] = [{**entry, "name": each, "follows": path} for each in bytecode]
     entries.append({**entry, "name": path, "sha256": files.sha256(patched(source, patch)), "mark": patch["after"]})
     return {**result, "state": state, "method": "file", "entries": entries}
+
+
+def unwanted(patches: list[Patch], runtime: dict[str, Any], user: str) -> list[str]:
+    """The files and hooks of the loan's patch step that these patches of this runtime would not have made."""
+    made = {(e["name"], e["mark"]) for e in ledger.held().pending() if e["step"] == "patch" and "mark" in e}
+    made |= {(path.stem, "hook") for path in Path(layout.HOOK).glob("*.json")}
+    for patch in patches:
+        found = plan(patch, runtime["folders"][patch["module"].partition(".")[0]], runtime["cache_tag"], user)
+        made.discard((patch["name"], "hook") if found["method"] == "hook" else (found["file"], patch["after"]))
+    return sorted(name for name, _ in made)
 
 
 def apply(patch: Patch, entries: list[kinds.Entry]) -> None:

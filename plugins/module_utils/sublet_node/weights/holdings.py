@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import files, layout
 from ..findings import Refusal, refusal
-from ..lease import claim
+from ..lease import claim, trials
 from ..ledger import ledger
 from ..machine import mounts, store
 from . import job, manifests
@@ -26,10 +26,14 @@ def survey(store_path: str, archive: str | None) -> dict[str, Any]:
     book = ledger.read()
     with suppress(Refusal):
         book = book or ledger.last_closed()
-    served = book and _staged_for(book).get("folder")
+    served = book and _weights_of(trials.latest(book.loan["id"]))
     last_loan = {"id": book.loan["id"], "weights": served} if book and served else None
     loan = book and {key: book.loan.get(key) for key in ("id", "trial", "trial_file")}
-    return {"copies": copies, "transfer": job.running(), "last_loan": last_loan, "loan": loan}
+    earlier = [
+        {"trial": each.get("name"), "trial_file": each.get("file"), "weights": _weights_of(each)}
+        for each in (trials.earlier(book.loan["id"]) if book else [])
+    ]
+    return {"copies": copies, "transfer": job.running(), "last_loan": last_loan, "loan": loan, "earlier": earlier}
 
 
 def _copies(root: str, place: str) -> list[Copy]:
@@ -60,19 +64,18 @@ def _copies(root: str, place: str) -> list[Copy]:
     return list(found.values())
 
 
-def _staged_for(book: ledger.Ledger) -> dict[str, Any]:
-    with suppress(OSError, LookupError, TypeError, ValueError):
-        return files.read_json(f"{layout.LOGS}/{book.loan['id']}/settings.json")["checkpoint"] or {}
-    return {}
+def _weights_of(settings: trials.Settings) -> str | None:
+    return (settings.get("checkpoint") or {}).get("folder")
 
 
 def use_of(folder: str) -> str | None:
     """Who needs these weights now."""
     real = os.path.realpath(folder)
     if book := ledger.read():
+        settings = trials.latest(book.loan["id"])
         # A loan that was opened before its weights were staged has not said which they are.
-        served = [_staged_for(book).get("path") or folder, layout.MODEL]
-        if real in map(os.path.realpath, served):
+        staged = [(settings.get("checkpoint") or {}).get("path") or folder] if settings.get("gpus") != [] else []
+        if real in map(os.path.realpath, [*staged, layout.MODEL]):
             return f"loan {book.loan['id']}"
     if bringup := claim.current():
         return f"{bringup['operator']}'s bringup"
