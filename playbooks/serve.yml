@@ -9,3 +9,8 @@
     - name: Have the loan name the trial that serves
       ansible.builtin.include_role: {name: lease, tasks_from: served.yml}
       when: bringup is undefined and not ansible_check_mode
+
+    # On Ray, the head's log has every worker's lines.
+    - name: Note the server's processes for the report
+      ansible.builtin.include_role: {name: telemetry, tasks_from: launchers.yml}
+      when: sublet_trial.settings.runtime.ray | default(none) is none and not ansible_check_mode

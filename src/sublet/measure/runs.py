@@ -14,6 +14,7 @@ from sublet import engines, paths
 from sublet.measure import figures, planned
 from sublet_node.bench import recording
 from sublet_node.findings import refusal
+from sublet_node.lease import trials as kept_trials
 from sublet_node.reading import opened, whole
 
 Json = dict[str, Any]
@@ -54,6 +55,15 @@ def read_json(path: Path) -> Json:
         return _known(path, json.loads(whole(path, MOST_BYTES))) if path.exists() else {}
 
 
+def _identity(name: str, trial: Json) -> str:
+    """What makes two trials differ in a report: not their lease, nor a key that only a later release writes."""
+    parts = [
+        {key: value for key, value in trial[part].items() if value and key != "lock"} for part in ("model", "runtime")
+    ]
+    rest = [trial.get(key) or None for key in ("serve", "patches", "layer_split", "moe_configs")]
+    return json.dumps([name, trial.get("engine", engines.DEFAULT), parts, rest], sort_keys=True)
+
+
 @dataclass(frozen=True)
 class Measurement:
     """One benchmark with its server's cold request; or that request alone."""
@@ -62,6 +72,7 @@ class Measurement:
     launch: Json
     bench: Json
     requests: list[Json]
+    unstarted: Json | None = None  # the settings of a trial whose server never listened
 
     @cached_property
     def phases(self) -> dict[str, Json]:
@@ -69,7 +80,21 @@ class Measurement:
 
     @property
     def trial(self) -> Json:
-        return planned.as_launched(self.launch) if self.launch else self.run.settings[self.run.head]["trial"]
+        settings = self.unstarted or self.run.settings[self.run.head]
+        return planned.as_launched(self.launch) if self.launch else settings["trial"]
+
+    @property
+    def name(self) -> str:
+        """Its trial's. An earlier release did not note it, and its trial was the loan's first."""
+        named = (self.bench, self.launch, self.unstarted or {}, self.run.trials[0][self.run.head])
+        return next(str(each["name"]) for each in named if each.get("name"))
+
+    @property
+    def launchers(self) -> dict[str, Json]:
+        """The server's processes, each with its `script` and `memory_lines`, by node and name."""
+        nodes = self.run.launchers.get(self.launch.get("launch"), {})
+        found = {f"{node}, {each['name']}": each for node, own in nodes.items() for each in own}
+        return found or ({f"{self.run.head}, serve": self.launch} if self.launch else {})
 
     @property
     def sequences_flag(self) -> str:
@@ -82,8 +107,14 @@ class Measurement:
 
     @property
     def label(self) -> str:
-        number = [each.bench.get("bench") for each in self.run.measurements].index(self.bench.get("bench")) + 1
-        return self.bench.get("label") or (f"benchmark {number}" if self.bench else "no benchmark")
+        if not self.bench:
+            return "no benchmark"
+        number = [each.bench["bench"] for each in self.run.measurements if each.bench].index(self.bench["bench"]) + 1
+        return self.bench.get("label") or f"benchmark {number}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.label}" if len(self.run.trials) > 1 else self.label
 
 
 class Run:
@@ -98,6 +129,17 @@ class Run:
         self.sweeps = list(map(read_json, sorted(folder.glob("sweeps/*/sweep.json"))))
         self.head = next((node for node, each in self.settings.items() if each["host"]["is_head"]), min(self.settings))
         self.launches = {each["launch"]: each for each in self.lines(self.head, recording.LAUNCHES)}
+        self.launchers = {each["launch"]: each["nodes"] for each in self.lines(self.head, recording.LAUNCHERS)}
+
+    @cached_property
+    def trials(self) -> list[dict[str, Json]]:
+        """Each different trial of the loan, in the order in which they came: its settings, by node."""
+        found: dict[str, dict[str, Json]] = {}
+        for node in sorted(self.settings, key=lambda name: name != self.head):
+            for each in (*map(read_json, kept_trials.earlier_files(self.folder / node)), self.settings[node]):
+                if (identity := _identity(each["name"], each["trial"])) in found or node == self.head:
+                    found.setdefault(identity, {})[node] = each
+        return list(found.values())
 
     def lines(self, node: str, name: str) -> list[Json]:
         """A line that was cut short, by a power cut or a full disk, is counted and left out."""
@@ -125,16 +167,26 @@ class Run:
 
     @cached_property
     def measurements(self) -> list[Measurement]:
-        requests, found = self.lines(self.head, recording.REQUESTS), []
-        sent = {each["bench"] for each in requests}
+        """Each benchmark, and for a trial with none, its server's last start. They are in the order of the starts."""
+        requests = self.lines(self.head, recording.REQUESTS)
+
+        def of(launch: str, bench: Json, unstarted: Json | None = None) -> Measurement:
+            own = [e for e in requests if e["launch"] == launch and e["bench"] in (None, bench.get("bench"))]
+            return Measurement(self, self.launches.get(launch, {}), bench, own, unstarted)
+
+        sent, last = {each["bench"] for each in requests}, next(reversed(self.launches), "")
         benches = [each for each in self.lines(self.head, recording.BENCHES) if each["bench"] in sent]
-        for bench in benches or [{}]:
-            launch = bench.get("launch") or next(reversed(self.launches), "")
-            own = [
-                each for each in requests if each["launch"] == launch and each["bench"] in (None, bench.get("bench"))
-            ]
-            found.append(Measurement(self, self.launches.get(launch, {}), bench, own))
-        return found
+        found = [of(bench.get("launch") or last, bench) for bench in benches]
+        if len(self.trials) == 1:
+            return found or [of(last, {})]
+        starts = [of(launch, {}) for launch in self.launches]
+        for settings in (each[self.head] for each in self.trials):
+            wanted = _identity(settings["name"], settings["trial"])
+            own = [e for e in (*starts, *found) if e.launch and _identity(e.name, e.launch["trial"]) == wanted]
+            if not (own and own[-1].bench):
+                found.append(own[-1] if own else of("", {}, settings))
+        order = {launch: place for place, launch in enumerate(self.launches)}
+        return sorted(found, key=lambda each: order.get(each.launch.get("launch"), len(order)))
 
     @property
     def by_hand(self) -> list[Measurement]:
@@ -143,9 +195,17 @@ class Run:
         return [each for each in self.measurements if each.bench.get("bench") not in swept]
 
     @property
+    def compared(self) -> list[Measurement]:
+        """Those by hand, and for a trial that only a sweep has measured, that sweep's baseline."""
+        by_hand = self.by_hand
+        first = {each.name: each for each in reversed(self.measurements)}
+        chosen = [*by_hand, *(each for name, each in first.items() if all(one.name != name for one in by_hand))]
+        return [each for each in self.measurements if any(each is one for one in chosen)]
+
+    @property
     def chief(self) -> Measurement:
-        """The one that a report leads with: the latest by hand, or else a sweep's baseline."""
-        return self.by_hand[-1] if self.by_hand else self.measurements[0]
+        """The one that a report leads with: the latest by hand, or else a sweep's baseline. A benchmark comes first."""
+        return max(reversed(self.compared), key=lambda each: (bool(each.bench), bool(each.launch)))
 
     def measurement(self, bench: str) -> Measurement | None:
         return next((each for each in self.measurements if each.bench.get("bench") == bench), None)

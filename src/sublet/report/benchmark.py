@@ -1,8 +1,10 @@
 """The sections of a report that belong to one benchmark."""
 
+from collections.abc import Callable
+
 from sublet.measure import bench, bottleneck, figures, telemetry
 from sublet.measure.figures import milliseconds, number
-from sublet.measure.runs import Measurement
+from sublet.measure.runs import Json, Measurement
 from sublet.measure.telemetry import Telemetry
 from sublet.report import chart
 from sublet.report.document import Code, Items, Part, Section, Table, Text
@@ -20,10 +22,29 @@ def parts(measurement: Measurement) -> list[Part]:
         found.append(Section("Requests and telemetry", [chart.of(measurement, seen), *_usage(seen)], "measured"))
         found.append(Section("Likely bottleneck", [Text(verdict, stands_out=True), Items(evidence)], "inferred"))
         found += [_memory(measurement, seen), *_ceilings(measurement)]
+    elif logged := _logged(measurement):
+        found.append(Section("Memory", logged))
     if measurement.phases:
         found.append(_detail(measurement))
-    script = measurement.launch.get("script") or measurement.run.text("serve.sh")
-    return [*found, Section("Command", [Code(script) if script else Text("No server was started.")])]
+    scripts = _of_each(measurement, lambda each: each["script"])
+    # The run directory's own script is the last trial's.
+    if not scripts and len(measurement.run.trials) == 1 and (script := measurement.run.text("serve.sh")):
+        scripts = [Code(script)]
+    return [*found, Section("Command", scripts or [Text("No server was started.")])]
+
+
+def _of_each(measurement: Measurement, text_of: Callable[[Json], str]) -> list[Part]:
+    """A block for each of the server's processes, under its name if there are several."""
+    launchers, found = measurement.launchers, list[Part]()
+    for name, each in launchers.items():
+        if text := text_of(each):
+            found += [Text(f"{name}:"), Code(text)] if len(launchers) > 1 else [Code(text)]
+    return found
+
+
+def _logged(measurement: Measurement) -> list[Part]:
+    blocks = _of_each(measurement, lambda each: "\n".join(each.get("memory_lines", [])))
+    return [Text("What the server logged:"), *blocks] if blocks else []
 
 
 def _results(measurement: Measurement) -> Section:
@@ -31,7 +52,7 @@ def _results(measurement: Measurement) -> Section:
         return Section("Results", [Text("No request was timed.")])
     errors = dict.fromkeys(f"Error: {each['error']}" for each in measurement.requests if each["error"])
     table, notes = Table(figures.table(measurement.phases)), Items([*bench.cautions(measurement), *errors])
-    return Section(f"Results of {measurement.label}", [table, notes], "measured")
+    return Section(f"Results of {measurement.title}", [table, notes], "measured")
 
 
 def _detail(measurement: Measurement) -> Section:
@@ -92,9 +113,7 @@ def _memory(measurement: Measurement, seen: Telemetry) -> Section:
     said = "Planned figures, in italics, are estimates. vLLM fills what the weights leave of the budget with KV cache."
     found: list[Part] = [Text(f"There is no plan: {why_not}" if why_not else said)]
     found += [Table(gpus, estimated=(1, 2, 3)), Table(hosts, estimated=(1, 2))]
-    if lines := measurement.launch.get("memory_lines"):
-        found += [Text("What the server logged:"), Code("\n".join(lines))]
-    return Section("Memory, planned against observed", found)
+    return Section("Memory, planned against observed", [*found, *_logged(measurement)])
 
 
 def _ceilings(measurement: Measurement) -> list[Section]:

@@ -12,7 +12,7 @@ from sublet.report.document import Section, Table, Text
 
 
 def of(runs: Sequence[Run], reports: Sequence[Section]) -> Section:
-    table = side_by_side([each for run in runs for each in run.by_hand or [run.chief]])
+    table = side_by_side([each for run in runs for each in run.compared])
     folded = (replace(report, title=run.name, folded=True) for run, report in zip(runs, reports, strict=True))
     return Section(f"{len(runs)} runs compared", [table, *folded])
 
@@ -22,8 +22,9 @@ def side_by_side(measurements: Sequence[Measurement]) -> Section:
     settings = list(map(_settings, measurements))
     names = dict.fromkeys(name for each in settings for name in each)
     differing = ([name, *(each.get(name, "not set") for each in settings)] for name in names)
+    runs = {each.run.folder for each in measurements}
     rows = [
-        ["", *(f"{each.run.name}, {each.label}" for each in measurements)],
+        ["", *(f"{each.run.name}, " * (len(runs) > 1) + each.title for each in measurements)],
         ["Ran on", *("the lab, with no GPU" if each.run.is_lab else "GPUs" for each in measurements)],
         *([name, *(each[name] for each in results)] for name in results[0]),
         *(row for row in differing if len(set(row[1:])) > 1),
@@ -56,9 +57,11 @@ def _settings(measurement: Measurement) -> dict[str, str]:
     trial, releases = measurement.trial, [each.release_key for each in engines.known().values()]
     found = {
         "model": trial["model"]["source"],
+        "revision": trial["model"].get("revision"),
         "nodes": ", ".join(measurement.run.settings),
         "engine": trial.get("engine", engines.DEFAULT),
         **{name: trial["runtime"].get(name) for name in (*releases, "ray", "python")},
+        "patches": ", ".join(trial["patches"]) or "none",
         **measurement.bench.get("settings", {}),
         "layer_split": trial.get("layer_split"),
         **trial["serve"],

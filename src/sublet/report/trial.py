@@ -39,22 +39,40 @@ PUBLISHED = Section(
 
 
 def of(run: Run) -> Section:
-    settings, others = run.settings[run.head], [each for each in run.measurements if each is not run.chief]
-    parts: list[Part] = [Text(f"{settings['trial']['model']['source']}, in loan {run.name}")]
+    heads, chief = [each[run.head] for each in run.trials], run.chief
+    names = list(dict.fromkeys(each["name"] for each in heads))
+    models = dict.fromkeys(each["trial"]["model"]["source"] for each in heads)
+    parts: list[Part] = [Text(f"{' and '.join(models)}, in loan {run.name}")]
     parts += [Text(NO_GPU, stands_out=True)] * run.is_lab
-    parts += [*map(_sweep, run.sweeps), *benchmark.parts(run.chief)]
-    if len(run.by_hand) > 1:
-        parts.append(comparison.side_by_side(run.by_hand))
-    if others:
-        folded = [Section(each.label, benchmark.parts(each), folded=True) for each in others]
+    table = [comparison.side_by_side(run.compared)] * (len(run.compared) > 1)
+    results = [*(_sweep(each, len(names) > 1) for each in run.sweeps), *benchmark.parts(chief)]
+    parts += [_trials(heads), *table, *results] if len(heads) > 1 else [*results, *table]
+    if others := [each for each in run.measurements if each is not chief]:
+        folded = [Section(each.title, benchmark.parts(each), folded=True) for each in others]
         parts.append(Section("The other benchmarks of this loan", folded))
-    parts += [_fleet(run), _versions(run), _residents(run), _residues(run), PUBLISHED]
-    return Section(f"Trial {settings['name']}", [*parts, Section("Not measured", [Items(list(_unmeasured(run)))])])
+    parts += [_fleet(run), *(_versions(run, each) for each in run.trials), _residents(run), _residues(run), PUBLISHED]
+    title = f"Trial {names[0]}" if len(names) == 1 else f"Trials {', '.join(names[:-1])} and {names[-1]}"
+    return Section(title, [*parts, Section("Not measured", [Items(list(_unmeasured(run)))])])
 
 
-def _sweep(state: Json) -> Section:
+def _trials(heads: list[Json]) -> Section:
+    rows = [["Trial", "Model", "Runtime", "File"]]
+    for each in heads:
+        trial = each["trial"]
+        engine = engines.known()[trial.get("engine", engines.DEFAULT)]
+        runtime = f"{engine.title} {trial['runtime'].get(engine.release_key)}"
+        runtime += f" on Ray {ray}" if (ray := trial["runtime"].get("ray")) else ""
+        rows.append([each["name"], trial["model"]["source"], runtime, each.get("file") or MISSING])
+    return Section("The trials of this loan", [Table(rows, left=4)])
+
+
+def _sweep(state: Json, names_its_trial: bool) -> Section:
     parts: list[Part] = [Table(ranking.table(state), left=3), Text(ranking.verdict(state), stands_out=True)]
-    return Section(f"Sweep {state['sweep']}", [*parts, Items(ranking.remarks(state))], "measured")
+    return Section(
+        f"Sweep {state['sweep']}" + f" of trial {state['trial']}" * names_its_trial,
+        [*parts, Items(ranking.remarks(state))],
+        "measured",
+    )
 
 
 def _fleet(run: Run) -> Section:
@@ -75,16 +93,19 @@ def _fleet(run: Run) -> Section:
     return Section("Fleet", [Table(rows, left=3)])
 
 
-def _versions(run: Run) -> Section:
-    head = run.settings[run.head]
-    names = ("python", *engines.known()[head["trial"].get("engine", engines.DEFAULT)].packages)
+def _versions(run: Run, by_node: dict[str, Json]) -> Section:
+    head = by_node[run.head]
+    packages = engines.known()[head["trial"].get("engine", engines.DEFAULT)].packages
+    names = ["python", *(name for name in packages if name != "ray" or head["trial"]["runtime"].get("ray"))]
     rows = [["Node", *names]]
-    for node, settings in run.settings.items():
+    for node, settings in sorted(by_node.items()):
         found = (settings["runtime"] or {}).get("versions", {})
         rows.append([node, *(found.get(name) or MISSING for name in names)])
     commit, patches = (head["checkpoint"] or {}).get("commit"), ", ".join(head["trial"]["patches"])
     said = f"Checkpoint commit: {commit or MISSING}. Patches: {patches or 'none'}."
-    return Section("Versions", [Table(rows, left=len(rows[0])), Text(said)])
+    return Section(
+        "Versions" + f" of trial {head['name']}" * (len(run.trials) > 1), [Table(rows, left=len(rows[0])), Text(said)]
+    )
 
 
 def _residents(run: Run) -> Section:
@@ -139,6 +160,8 @@ def _unmeasured(run: Run) -> Iterator[str]:
         yield "Warm speed and telemetry: invoke trial.bench was not run."
     elif missing := telemetry.of(run.chief).missing():
         yield f"Not reported by the nodes: {'; '.join(missing)}."
+    if run.chief.bench and (cold := dict.fromkeys(each.name for each in run.compared if not each.bench)):
+        yield f"Warm speed and telemetry of {', '.join(cold)}: invoke trial.bench was not run while it served."
     yield "Telemetry while the model loaded, and during the cold request."
     yield "Bytes over PCIe. The driver's listing gives only the link's generation and width."
     yield "The quality of answers, beyond one known answer for each start."

@@ -44,7 +44,7 @@ def write(folders: Sequence[Path], out: Path) -> tuple[dict[str, Any], list[str]
         raise refusal("bad-argument", f"The report cannot be written: {error}", "Give another --out.") from error
     written = {"markdown": str(out.resolve() / f"{name}.md"), "html": str(out.resolve() / f"{name}.html")}
     benchmarks = [
-        {"run": run.name, "label": each.label, "no_gpu": run.is_lab, "results": each.phases}
+        {"run": run.name, "trial": each.name, "label": each.label, "no_gpu": run.is_lab, "results": each.phases}
         for run in read
         for each in run.measurements
     ]
@@ -52,6 +52,8 @@ def write(folders: Sequence[Path], out: Path) -> tuple[dict[str, Any], list[str]
 
 
 def _results(run: runs.Run) -> list[str]:
-    chief = run.chief
-    table = figures.aligned(figures.table(chief.phases)) if chief.phases else ["Nothing was measured."]
-    return [f"{run.name}, {chief.label}" + ", on the lab, with no GPU" * run.is_lab, *table]
+    lines = []
+    for each in run.compared if len(run.trials) > 1 else [run.chief]:
+        table = figures.aligned(figures.table(each.phases)) if each.phases else ["Nothing was measured."]
+        lines += [f"{run.name}, {each.title}" + ", on the lab, with no GPU" * run.is_lab, *table]
+    return lines

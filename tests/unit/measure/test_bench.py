@@ -46,6 +46,25 @@ def launch(served):
     return recorded(served)
 
 
+def test_each_launcher_of_the_latest_start_is_recorded_once(served):
+    logs, run = Path(layout.LOGS, "1-demo"), Path(layout.RUN)
+    for folder in (logs, run):
+        folder.mkdir(parents=True)
+    for name in ("serve", "serve-2", "serve-3"):
+        starts = (f"{layout.START_MARK}\nnoise\n{name} took {size} GiB\n" for size in (9, 4))
+        (logs / f"{name}.log").write_text("".join(starts))
+    for name in ("serve-2", "serve", "smoke"):
+        (run / f"{name}.sh").write_text(f"exec {name}")
+    found = recording.launchers("1-demo", ["took"])
+    assert found == [
+        {"name": n, "script": f"exec {n}", "memory_lines": [f"{n} took 4 GiB"]} for n in ("serve", "serve-2")
+    ]
+    for _ in range(2):
+        recording.note_launchers(served, {"a": found})
+    kept = json.loads(Path(served["log"]).with_name("launchers.jsonl").read_text())
+    assert kept == {"format": 1, "launch": "first", "nodes": {"a": found}}
+
+
 def recorded(served):
     file = Path(served["log"]).with_name("requests.jsonl")
     return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []

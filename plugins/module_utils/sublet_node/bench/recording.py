@@ -14,12 +14,14 @@ from typing import Any
 
 from .. import client, layout, system
 from ..findings import Refusal, refusal
+from ..ledger import ledger
 from ..machine import gpus
 from ..serving import logs, server
 from . import passes, prompts, stream, witness
 
 FORMAT = 1
 LAUNCHES, BENCHES, REQUESTS = "launches.jsonl", "benches.jsonl", "requests.jsonl"
+LAUNCHERS = "launchers.jsonl"
 
 Served = dict[str, Any]
 
@@ -28,7 +30,7 @@ def note_launch(served: Served, script: str, trial: Any, output_tokens: int, lim
     """Once for each start of the server, as soon as it listens: what it runs with, and its cold request."""
     if this_launch(served):
         return
-    names, marks = [], served.get("memory_lines", [])
+    names = []
     with suppress(OSError):
         names = [gpu["name"] for gpu in gpus.listing().values()]
     target = _target(served, max(server.ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
@@ -38,9 +40,10 @@ def note_launch(served: Served, script: str, trial: Any, output_tokens: int, lim
         "at": round(time.time(), 3),
         "seconds_since_start": round(system.seconds_active(layout.SERVER_UNIT), 1),
         "script": Path(script).read_text(),
+        "name": _trial_name(),
         "trial": trial,
         "head_gpus": names,
-        "memory_lines": [line[:300] for line in logs.from_start(served["log"]) if any(each in line for each in marks)],
+        "memory_lines": _memory_lines(served["log"], served.get("memory_lines", [])),
     }
     # A full disk or a short context costs the figure, and not the trial.
     with suppress(OSError, Refusal):
@@ -52,6 +55,33 @@ def note_launch(served: Served, script: str, trial: Any, output_tokens: int, lim
                 _append(served, REQUESTS, [{**names_of, **record}])
 
 
+def _memory_lines(log: str, marks: Sequence[str]) -> list[str]:
+    return [line[:300] for line in logs.from_start(log) if any(each in line for each in marks)]
+
+
+def _trial_name() -> str | None:
+    book = ledger.read()
+    return book.loan["trial"] if book else None
+
+
+def launchers(loan: str, marks: Sequence[str]) -> list[dict[str, Any]]:
+    """By their scripts, which go with the server. An earlier one's logs stay."""
+    return [
+        {
+            "name": script.stem,
+            "script": script.read_text(),
+            "memory_lines": _memory_lines(f"{layout.LOGS}/{loan}/{script.stem}.log", marks),
+        }
+        for script in sorted(Path(layout.RUN).glob("serve*.sh"), key=lambda path: (len(path.name), path))
+    ]
+
+
+def note_launchers(served: Served, by_node: dict[str, Any]) -> None:
+    with suppress(OSError):
+        if not this_launch(served, LAUNCHERS):
+            _append(served, LAUNCHERS, [{"launch": _launch(), "nodes": by_node}])
+
+
 def _was_the_only_one(served: Served, target: stream.Target, record: dict[str, Any]) -> bool:
     """Anyone may have asked it something meanwhile. One account must say that nobody did, and neither deny it."""
     logged, counted = witness.logged_requests(served["log"]), witness.prompt_tokens(target)
@@ -59,10 +89,10 @@ def _was_the_only_one(served: Served, target: stream.Target, record: dict[str, A
     return bool(accounts) and all(accounts)
 
 
-def this_launch(served: Served) -> dict[str, Any] | None:
+def this_launch(served: Served, name: str = LAUNCHES) -> dict[str, Any] | None:
     launch = _launch()
     with suppress(OSError):
-        for line in _path(served, LAUNCHES).read_text().splitlines():
+        for line in _path(served, name).read_text().splitlines():
             with suppress(ValueError):
                 if (record := json.loads(line))["launch"] == launch:
                     return dict(record)
@@ -80,7 +110,7 @@ def check(served: Served, load: dict[str, int]) -> None:
 
 
 def note_bench(served: Served, about: dict[str, Any]) -> None:
-    _append(served, BENCHES, [{**about, "launch": _launch(), "at": round(time.time(), 3)}])
+    _append(served, BENCHES, [{**about, "name": _trial_name(), "launch": _launch(), "at": round(time.time(), 3)}])
 
 
 def run_pass(served: Served, names: dict[str, Any], load: dict[str, int]) -> list[dict[str, Any]]:
