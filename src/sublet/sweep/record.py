@@ -27,7 +27,7 @@ _KEPT = (*_UNTRIED, "served")
 
 
 class Record:
-    def __init__(self, path: Path, trial_name: str, planner: Planner, fleet: Fleet) -> None:
+    def __init__(self, path: Path, trial_name: str, planner: Planner, fleet: Fleet, trial_path: str = "") -> None:
         self.sweep, self.trial_name = file.load(path), trial_name
         self.folder, self.share_flag = Path(), planner.trial.runtime.engine.share_flag
         self.trials: dict[str, Json] = {}
@@ -44,6 +44,7 @@ class Record:
             "format": FORMAT,
             "sweep": path.stem,
             "trial": trial_name,
+            "trial_file": trial_path,
             "bench": self.sweep.bench.model_dump(),
             "rank_by": self.sweep.rank_by,
             "variants": self.variants,
@@ -99,9 +100,11 @@ class Record:
 
     def _folder_in(self, run: Path) -> Path:
         """One sweep file may be run over several trials of a loan, and each keeps its results."""
-        plain = run / "sweeps" / self.state["sweep"]
-        is_ours = runs.read_json(plain / "sweep.json").get("trial", self.trial_name) == self.trial_name
-        return plain if is_ours else plain.with_name(f"{plain.name}-{self.trial_name}")
+        plain: Path = run / "sweeps" / self.state["sweep"]
+        ours, there = {key: self.state[key] for key in ("trial", "trial_file")}, runs.read_json(plain / "sweep.json")
+        if all(there.get(key, value) == value for key, value in ours.items()):
+            return plain
+        return plain.with_name(f"{plain.name}-{self.trial_name}-{files.fingerprint(ours)[:6]}")
 
     def add(self, variant: Json, found: runs.Measurement) -> None:
         """The baseline is measured more than once, and keeps all its passes."""

@@ -40,8 +40,8 @@ class Wanted:
 
 def _planned(session: Session, wanted: Wanted, trial: str, probe: bool) -> Record:
     planner, fleet = gather.with_fleet(session, trial, probe)
-    name = context.choose_trial(trial, fleet).stem
-    return Record(file.find(wanted.sweep or name), name, planner, fleet)
+    path = context.choose_trial(trial, fleet)
+    return Record(file.find(wanted.sweep or path.stem), path.stem, planner, fleet, str(path))
 
 
 def preview(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:

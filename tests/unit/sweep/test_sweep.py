@@ -160,7 +160,7 @@ def test_a_sweep_over_a_second_trial_of_the_loan_keeps_the_firsts_results(loan):
     first = held.state
     held.sweep(trial="other")
     assert (held.state, held.starts) == (first, [1, 2, 8, 4])
-    assert [each["trial"] for each in runs.Run(held.folder).sweeps] == ["lab", "other"]
+    assert sorted(each["trial"] for each in runs.Run(held.folder).sweeps) == ["lab", "other"]
 
 
 def test_a_variant_that_hangs_is_cut_short_so_that_the_margin_is_kept(loan):

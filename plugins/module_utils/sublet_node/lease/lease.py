@@ -96,7 +96,7 @@ def take(
 
 def _switch(book: ledger.Ledger, loan: Loan) -> bool:
     """Only its operator changes a loan's trial. Another's copy of the same trial is at another path."""
-    trial = {key: loan[key] for key in ("trial", "trial_file", "engine") if key in loan}
+    trial: Loan = {key: loan[key] for key in ("trial", "trial_file", "engine") if key in loan}
     if loan["operator"] != book.loan["operator"] or trial.items() <= {"engine": "vllm", **book.loan}.items():
         return False
     which = "trial_file" if loan["trial"] == book.loan["trial"] else "trial"
