@@ -1,22 +1,23 @@
-"""Lists what the loan has patched that these patches of this runtime do not account for."""
-
 from __future__ import annotations
 
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.serving import patching
 
+DOCUMENTATION = """
+module: sublet_patched
+short_description: Lists what the loan has patched that a trial does not want
+description: That is a patch which the trial does not list, or one in another runtime.
+options:
+  patches: {type: list, elements: dict, required: true, description: The trial's patches for this node.}
+  user: {type: str, required: true, description: The serving user.}
+  runtime: {type: dict, description: "The record of the trial's runtime, if the node has one."}
+"""
 
-def job(patches: list[dict[str, Any]], runtime: dict[str, Any] | None, user: str, dry_run: bool) -> dict[str, Any]:
+
+def job(patches: list[Json], user: str, runtime: Json | None = None) -> Json:
     return {"unwanted": patching.unwanted(patches, runtime or {}, user)}
 
 
 if __name__ == "__main__":
-    arguments = {
-        "patches": {"type": "list", "required": True},
-        "runtime": {"type": "dict"},
-        "user": {"type": "str", "required": True},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

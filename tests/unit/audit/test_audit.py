@@ -93,6 +93,16 @@ def test_open_loans_own_changes_are_kept_on_purpose(lent, differences, systemd, 
     assert all(each.on_loan for each in found.values())
 
 
+def test_a_second_runtime_and_checkpoint_of_the_loan_are_kept_on_purpose(lent, differences, store):
+    environment, weights = store / "environments/py3.12.3-0123456789ab", store / "checkpoints/two-0123456789ab"
+    for path in (environment / "lib/vllm.py", environment / ".sublet-built", weights / "1.safetensors"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    Path(f"{weights}.checked").write_text('{"1.safetensors": []}')
+    undo.undo()
+    assert categories(differences()) == {str(environment): KEPT, str(weights): KEPT}
+
+
 def test_what_others_did_is_theirs(lent, differences, systemd, program, sandbox, tmp_path, monkeypatch):
     (file := tmp_path / "file").write_text("first")
     record(path_entry(file))
