@@ -13,4 +13,4 @@
     # On Ray, the head's log has every worker's lines.
     - name: Note the server's processes for the report
       ansible.builtin.include_role: {name: telemetry, tasks_from: launchers.yml}
-      when: sublet_trial.settings.runtime.ray | default(none) is none and not ansible_check_mode
+      when: sublet_trial.cluster is none and not ansible_check_mode

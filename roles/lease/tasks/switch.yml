@@ -9,6 +9,10 @@
 - name: switch | Stop the earlier trial's server, and leave the residents down
   when: sublet_trial.server_running and not sublet_trial.server_is_current
   block:
+    - name: switch | Check the other trial's settings while that server still runs
+      ansible.builtin.include_role: {name: model_server, tasks_from: vet.yml}
+      when: sublet_host.is_head
+
     - name: switch | Light the fuse
       ansible.builtin.import_tasks: fuse.yml
 
@@ -24,4 +28,4 @@
       sublet_undo:
         step: ray
         phases: [stop]
-      when: ansible_play_hosts | map('extract', hostvars, ['__lease_stopped', 'problems']) | flatten | length > 0
+      when: ansible_play_hosts | map('extract', hostvars, ['__lease_stopped', 'findings']) | flatten | length > 0
