@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .findings import Finding, Refusal
+from .records import Json
 
-Json = dict[str, Any]
 Job = Callable[..., Json]
 
 HIDDEN = {"no_log": True}  # for an argument that is secret, or too long for the journal

@@ -15,6 +15,7 @@ from .. import files, layout, system
 from ..findings import RESIDUE, Finding
 from ..ledger import kinds, ledger
 from ..machine import mounts, shm, store
+from ..records import Entry
 from ..residents.residents import Resident
 from . import belongings, strangers, survey
 
@@ -142,7 +143,7 @@ class _Comparison:
             when = "cannot be read now" if now is None else "could not be read when the loan began"
             yield Difference(UNKNOWN, kind, "(all)", f"they {when}, so they were not compared")
 
-    def _of_entry(self, entry: kinds.Entry) -> Iterator[Difference]:
+    def _of_entry(self, entry: Entry) -> Iterator[Difference]:
         name, status, detail = entry["name"], entry["status"], entry.get("detail", "")
         if entry["kind"] == "path" and _differs(entry):
             if status == "open" and self.is_open:
@@ -169,7 +170,7 @@ class _Comparison:
         if not self.before.had(path):
             yield _of_path(RESIDUE, path, "it is in a folder of ours, but is not the trial's to remove")
 
-    def _left_file(self, entry: kinds.Entry) -> Difference:
+    def _left_file(self, entry: Entry) -> Difference:
         found = _of_path(
             RESIDUE, entry["name"], entry.get("detail", "it could not be restored"), removable=not entry["before"]
         )
@@ -224,7 +225,7 @@ def _state(things: survey.Things, name: str) -> str | None:
     return things[name]["state"] if name in things else None
 
 
-def _differs(entry: kinds.Entry) -> bool:
+def _differs(entry: Entry) -> bool:
     before = entry["before"]
     if not before or not before["backup"]:
         return os.path.lexists(entry["name"]) != bool(before)

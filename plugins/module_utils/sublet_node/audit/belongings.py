@@ -15,9 +15,9 @@ from typing import Any
 from .. import files, layout, system
 from ..ledger import ledger_file
 from ..machine import owners, shm
+from ..records import Entry
 from . import identity
 
-Entry = dict[str, Any]
 KIND = "shared-memory"
 UNITS = {"sublet-lease.service", *(unit for name, unit in vars(layout).items() if name.endswith("_UNIT"))}
 _USER_IS_BUSY = 8
@@ -26,7 +26,7 @@ _USER_IS_BUSY = 8
 class Belongings:
     def __init__(self, entries: Sequence[Entry], start: dict[str, Any] | None, opened: float = 0) -> None:
         recorded = next((each for each in entries if each["kind"] == KIND), None)
-        work = next((each for each in entries if "owner" in each and "group" in each), {})
+        work = next((each for each in entries if "owner" in each and "group" in each), Entry())
         self.uid: int | None = recorded["uid"] if recorded else work.get("owner")
         self.gid: int | None = recorded["gid"] if recorded else work.get("group")
         self.units = UNITS | {e["name"] for e in entries if e["kind"] == "unit" and e["name"].startswith("sublet-")}
@@ -95,7 +95,7 @@ def _topmost(paths: Iterable[str]) -> list[str]:
 
 def undo_of(entry: Entry) -> Callable[[Entry, str], None] | None:
     """For the commands that remove by a number or a name alone. Ledgers of format 1 and 2 clear /dev/shm so."""
-    argv = entry.get("argv", []) if (entry["kind"], entry["phase"]) == ("command", "cleanup") else []
+    argv: list[str] = entry.get("argv", []) if (entry["kind"], entry["phase"]) == ("command", "cleanup") else []
     if argv[:1] == ["find"] and argv[-3::2] == ["-gid", "-delete"]:
         return clear_shared_memory
     return _remove_user if argv[:1] == ["userdel"] else None

@@ -12,6 +12,7 @@ from typing import Any
 from .. import layout, system
 from ..findings import Finding, Refusal
 from ..ledger import ledger
+from ..records import Loan
 from . import lease, timer
 
 # Three ticks. A healthy node has begun to give itself back by then.
@@ -109,7 +110,7 @@ def _overdue(book: ledger.Ledger) -> str | None:
     return None
 
 
-def insist(arm: Callable[[], bool] | None = None, members: lease.Loan | None = None) -> str | None:
+def insist(arm: Callable[[], bool] | None = None, members: Loan | None = None) -> str | None:
     """Refuses unless the open loan may go on, under a timer that works. Says what it had to mend.
 
     Without `arm`, which writes this release's files, it can only start the timer again.

@@ -17,8 +17,7 @@ from typing import Any
 from .. import clock, layout, system
 from ..findings import Finding, Refusal, refusal
 from ..ledger import ledger, undo
-
-Loan = dict[str, Any]
+from ..records import Loan
 
 # However short the lease, a renewal must be able to arrive in time.
 SHORTEST_RENEWAL = 60
@@ -28,9 +27,9 @@ SMALLEST_STEP = 2
 
 def step(loan: Loan) -> int:
     """By how many seconds the clock has been set forward, or back, since the loan's times were written."""
-    if loan.get("booted") is None or loan["boot_id"] != system.boot_id():
+    if (booted := loan.get("booted")) is None or loan["boot_id"] != system.boot_id():
         return 0
-    moved: int = clock.booted() - loan["booted"]
+    moved = clock.booted() - booted
     return moved if abs(moved) >= SMALLEST_STEP else 0
 
 
@@ -43,7 +42,9 @@ def follow_clock(loan: Loan) -> None:
     """Restates the loan's times by the clock as it is set now. No step puts one off."""
     moved = step(loan)
     if moved < 0:
-        loan.update({key: loan[key] + moved for key in ("ends", "deadline") if loan.get(key) is not None})
+        for key in ("ends", "deadline"):
+            if key in loan and (moment := loan[key]) is not None:
+                loan[key] = moment + moved
         if trouble := loan.get("trouble"):
             loan["trouble"] = {**trouble, "until": trouble["until"] + moved}
     if moved or "booted" not in loan:
@@ -108,9 +109,11 @@ def _switch(book: ledger.Ledger, loan: Loan) -> bool:
 
 def carry_on(book: ledger.Ledger, arm: Callable[[], bool], fleet: Loan) -> bool:
     """Under the lock: arms an open loan's timer, and brings its record up to this release and `fleet`'s members."""
-    armed, before = arm(), dict(book.loan)
+    armed, before = arm(), book.loan.copy()
     if "members" in fleet:
-        book.loan.update({key: fleet[key] for key in ("member", "inventory") if key in fleet and key not in before})
+        for key in ("member", "inventory"):
+            if key in fleet:
+                book.loan.setdefault(key, fleet[key])
         # A node that was renamed is in the loan already.
         known = before.get("members", {})
         new = {name: each for name, each in fleet["members"].items() if each is None or each not in known.values()}
@@ -154,7 +157,7 @@ def start_counting(loan: Loan) -> None:
 
 
 def extend(loan: Loan, seconds: int | None) -> None:
-    loan.update(ends=_after(seconds), floating=False)
+    loan.update({"ends": _after(seconds), "floating": False})
     set_fuse(loan, None)
 
 

@@ -11,14 +11,13 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from .. import clock, files, layout, system
 from ..findings import Finding, Refusal
 from ..ledger import ledger
+from ..records import Json, Loan
 from . import lease
-
-Json = dict[str, Any]
 
 RETURNED, MISSED, LENT = "returned", "missed", "lent"
 # Nodes are told a deadline one after another, and need a moment to act on it.
@@ -62,7 +61,7 @@ def _is_open(book: ledger.Ledger) -> bool:
     return book.folder == f"{layout.LEDGER}/open"
 
 
-def _term(book: ledger.Ledger) -> Json:
+def _term(book: ledger.Ledger) -> Loan:
     """The end of the lease, as `lease.now` counts it."""
     loan = book.loan
     return {"ends": loan.get("ends", loan["deadline"]), "boot_id": loan["boot_id"], "booted": loan.get("booted")}
@@ -79,7 +78,7 @@ def report(inventory: str) -> Json:
             noted = notes.get(name)
             if name == own or noted == RETURNED or not (is_ours or (noted and number == 0)):
                 continue
-            term = noted if isinstance(noted, dict) else _term(book)
+            term = cast(Loan, noted) if isinstance(noted, dict) else _term(book)
             left = None if term["ends"] is None else term["ends"] - lease.now(term)
             if left is None:
                 last = book.events[-1]["at"] if book.events else 0

@@ -7,8 +7,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from .. import clock, system
-from ..ledger import checks, kinds, ledger, undo
+from ..ledger import checks, ledger, undo
 from ..ledger.undo import Cause
+from ..records import Entry
 from ..residents import quiet
 from . import lease
 
@@ -57,7 +58,7 @@ def tick() -> undo.Outcome | None:
     return None
 
 
-def _failing_watches(book: ledger.Ledger) -> list[tuple[kinds.Entry, str]]:
+def _failing_watches(book: ledger.Ledger) -> list[tuple[Entry, str]]:
     watches = [entry for entry in book.pending() if entry["kind"] == "watch" and "check" in entry]
     if not watches or book.loan["boot_id"] != system.boot_id():
         return []
@@ -76,7 +77,7 @@ def _note_step(book: ledger.Ledger) -> None:
         book.save_progress()
 
 
-def _note_trouble(book: ledger.Ledger, failing: list[tuple[kinds.Entry, str]]) -> None:
+def _note_trouble(book: ledger.Ledger, failing: list[tuple[Entry, str]]) -> None:
     """The grace period runs for as long as any watch fails."""
     failing = [(entry, problem) for entry, problem in failing if entry in book.pending()]
     if failing and not book.loan.get("trouble"):
@@ -85,7 +86,7 @@ def _note_trouble(book: ledger.Ledger, failing: list[tuple[kinds.Entry, str]]) -
         what, until = f"{entry['name']} was lost ({problem})", round(time.time()) + entry["grace"]
         book.loan["trouble"] = {"kind": entry["event"], "what": what, "grace": entry["grace"], "until": until}
         book.note(what)
-    elif not failing and book.loan.pop("trouble", None):
+    elif not failing and book.loan.pop("trouble", {}):
         book.note("all is well again")
     else:
         return

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from .. import files, layout, system
 from ..findings import refusal
-from ..ledger import kinds
+from ..records import Entry
 from ..residents import reloading
 
 SERVICE = "sublet-lease.service"
@@ -27,10 +27,10 @@ def _paths() -> list[str]:
     return [layout.COMMAND, *(f"{layout.LASTING_UNITS}/{unit}" for unit in (SERVICE, layout.TIMER_UNIT))]
 
 
-def entries() -> list[kinds.Entry]:
+def entries() -> list[Entry]:
     paths = [*_paths(), _link()]
     return [
-        *({"kind": "path", "phase": "release", "name": path} for path in paths),
+        *(Entry(kind="path", phase="release", name=path) for path in paths),
         {"kind": "unit", "phase": "release", "name": layout.TIMER_UNIT, "state": "stopped"},
     ]
 

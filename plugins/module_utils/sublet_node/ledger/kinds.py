@@ -13,10 +13,9 @@ from typing import Any
 
 from .. import files, system
 from ..audit import belongings
+from ..records import Entry
 from ..residents import containers, remaking, scripts, succession, units
 from . import checks
-
-Entry = dict[str, Any]
 
 # A resident that takes longer goes on starting while the next ones are started; its check waits for it.
 START_SECONDS = 30

@@ -20,6 +20,7 @@ from typing import Any
 from .. import durations, files, layout, system
 from ..findings import refusal
 from ..lease import timer
+from ..records import Entry, Loan
 from . import kinds, ledger_file, salvage
 
 FORMAT, PHASES = ledger_file.FORMAT, ledger_file.PHASES
@@ -33,8 +34,8 @@ LOCK_SECONDS = 3600
 class Ledger:
     def __init__(self, folder: str, data: dict[str, Any]) -> None:
         self.folder, self.data = folder, data
-        self.loan: dict[str, Any] = data["loan"]
-        self.entries: list[kinds.Entry] = data["entries"]
+        self.loan: Loan = data["loan"]
+        self.entries: list[Entry] = data["entries"]
         self.events: list[dict[str, Any]] = data["events"]
         self.needs_mending = False
 
@@ -42,7 +43,7 @@ class Ledger:
     def backups(self) -> str:
         return f"{self.folder}/backups"
 
-    def pending(self) -> list[kinds.Entry]:
+    def pending(self) -> list[Entry]:
         return [entry for entry in self.entries if entry["status"] == "open"]
 
     def save(self) -> None:
@@ -83,7 +84,7 @@ class Ledger:
         if ending := self.loan.get("ending") or (self.loan.get("damage") and "given back, as its ledger is damaged"):
             raise refusal("loan-held", f"This loan is being {ending}", "Run invoke trial.teardown to finish.")
 
-    def add(self, step: str, wanted: Sequence[kinds.Entry], dry_run: bool = False) -> bool:
+    def add(self, step: str, wanted: Sequence[Entry], dry_run: bool = False) -> bool:
         """Adding a thing again keeps the state in which it was first found."""
         changed = False
         for entry in map(kinds.normalised, wanted):
@@ -112,7 +113,7 @@ class Ledger:
                 self.entries.append({**entry, "number": number, "step": step, "before": before, "status": "open"})
         return changed
 
-    def record(self, step: str, wanted: Sequence[kinds.Entry], dry_run: bool = False) -> bool:
+    def record(self, step: str, wanted: Sequence[Entry], dry_run: bool = False) -> bool:
         """Durable on return."""
         self.refuse_if_ending()
         changed = self.add(step, wanted, dry_run)
@@ -160,11 +161,12 @@ class Ledger:
             found.append({"resident": start.get("resident", start["name"]), "part": kinds.label(start), **times})
         return found
 
-    def summary(self) -> dict[str, Any]:
-        pending = self.pending()
+    def summary(self) -> Loan:
+        pending, loan = self.pending(), self.loan.copy()
+        loan.pop("notify", None)  # It may hold a secret URL.
         unwell = [each for each in self.loan["baseline"].get("residents", []) if each.get("problem")]
         return {
-            **{key: value for key, value in self.loan.items() if key != "notify"},  # which may hold a secret URL
+            **loan,
             "format": self.data["format"],
             "by_operator": by_operator(self.loan),
             "steps": sorted({entry["step"] for entry in pending}),
@@ -181,7 +183,7 @@ class Ledger:
         }
 
 
-def by_operator(loan: dict[str, Any]) -> bool:
+def by_operator(loan: Loan) -> bool:
     """Whether a teardown ended it, and not the node or its owner. An earlier release recorded only the words."""
     return bool(loan.get("by_operator", loan.get("ending") == "given back by the operator"))
 
@@ -281,7 +283,7 @@ def required() -> Iterator[Ledger]:
 
 
 @contextmanager
-def covering(entries: Sequence[kinds.Entry]) -> Iterator[None]:
+def covering(entries: Sequence[Entry]) -> Iterator[None]:
     """Holds off any undo while a recorded change is made. The timer may have fired since it was recorded."""
     with required() as ledger:
         ledger.refuse_if_ending()
@@ -290,7 +292,7 @@ def covering(entries: Sequence[kinds.Entry]) -> Iterator[None]:
         yield
 
 
-def create(loan: dict[str, Any], node: dict[str, Any], arm: Callable[[], object]) -> Ledger:
+def create(loan: Loan, node: dict[str, Any], arm: Callable[[], object]) -> Ledger:
     """Under the lock. The loan is open only once its timer runs, so no crash leaves one that never ends."""
     loan = {**loan, "opened": round(time.time()), "boot_id": system.boot_id()}
     book = Ledger(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import files
+from ..records import Entry, Loan
 
 FORMAT = 3
 PHASES = ("stop", "files", "residents", "cleanup", "release")
@@ -30,8 +31,8 @@ class Reading:
     format: int = FORMAT
     serial: int = 0
     count: int | None = None
-    loan: Record | None = None
-    entries: dict[int, Record] = field(default_factory=dict)
+    loan: Loan | None = None
+    entries: dict[int, Entry] = field(default_factory=dict)
     events: list[Record] = field(default_factory=list)
     whole: bool = False
 
@@ -83,7 +84,7 @@ def decode(raw: bytes) -> Reading:
     return reading
 
 
-def _records(text: str) -> Iterator[Record]:
+def _records(text: str) -> Iterator[Any]:
     """Every loan, entry and event that is still well formed, wherever it stands."""
     decoder, position = json.JSONDecoder(), 0
     while (position := text.find("{", position)) >= 0:

@@ -11,6 +11,7 @@ from typing import Any
 from .. import files, layout, system
 from ..lease import timer
 from ..machine import owners
+from ..records import Entry, Loan
 from . import kinds
 from .ledger_file import FORMAT, Reading, is_loan
 
@@ -32,7 +33,7 @@ def piece_together(folder: str, readings: Sequence[Reading]) -> dict[str, Any]:
     if lost:
         loan["damage"] = f"lost: {' and '.join(lost)}"
         known = {kinds.key(each) for each in entries if each["status"] == "open"}
-        guessed = [{**each, "step": "lease", "before": None, "status": "open"} for each in _last_resort(loan)]
+        guessed = [each | Entry(step="lease", before=None, status="open") for each in _last_resort(loan)]
         # Entries are undone latest first, and these should follow what is really known.
         entries = [each for each in guessed if kinds.key(each) not in known] + entries
     return {
@@ -44,31 +45,31 @@ def piece_together(folder: str, readings: Sequence[Reading]) -> dict[str, Any]:
     }
 
 
-def _as_taken(folder: str) -> dict[str, Any]:
+def _as_taken(folder: str) -> Loan:
     with suppress(OSError, LookupError, TypeError, ValueError):
-        loan: dict[str, Any] = files.read_json(f"{folder}/start.json")["loan"]
+        loan: Loan = files.read_json(f"{folder}/start.json")["loan"]
         if is_loan(loan):
             return loan
-    unknown = {"trial": "unknown", "trial_file": "", "operator": "someone", "opened": 0, "deadline": None}
+    unknown: Loan = {"trial": "unknown", "trial_file": "", "operator": "someone", "opened": 0, "deadline": None}
     return {**unknown, "id": f"0-damaged-{os.stat(folder).st_ino}", "boot_id": system.boot_id(), "baseline": {}}
 
 
-def _last_resort(loan: dict[str, Any]) -> list[kinds.Entry]:
+def _last_resort(loan: Loan) -> list[Entry]:
     """What is ours by its very name, and the units that were healthy when the loan began."""
     units = (layout.RAY_UNIT, *owners.server_units(), layout.BEACON_UNIT)
     ours = [layout.RUN, *(f"{layout.VOLATILE_UNITS}/system/{unit}" for unit in units)]
-    work: kinds.Entry = {"kind": "path", "phase": "cleanup", "name": layout.WORK}
+    work: Entry = {"kind": "path", "phase": "cleanup", "name": layout.WORK}
     with suppress(OSError):  # What others have put there stays.
         work["owner"] = os.lstat(layout.WORK).st_uid
     drop_ins = glob.glob(f"{layout.VOLATILE_UNITS}/*/*.d/{layout.DROP_IN}*.conf")
     return [
         *timer.entries(),
-        *({"kind": "unit", "phase": "stop", "name": unit, "state": "stopped"} for unit in units),
-        *({"kind": "path", "phase": "files", "name": path} for path in drop_ins),
-        *({"kind": "path", "phase": "cleanup", "name": path} for path in ours),
+        *(Entry(kind="unit", phase="stop", name=unit, state="stopped") for unit in units),
+        *(Entry(kind="path", phase="files", name=path) for path in drop_ins),
+        *(Entry(kind="path", phase="cleanup", name=path) for path in ours),
         work,
         *(
-            {"kind": "unit", "phase": "residents", "name": each["unit"], "user": each.get("user"), "state": "running"}
+            Entry(kind="unit", phase="residents", name=each["unit"], user=each.get("user"), state="running")
             for each in loan["baseline"].get("residents", [])
             if each.get("unit") and each.get("state") == "healthy"
         ),

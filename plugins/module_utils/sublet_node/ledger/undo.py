@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from .. import clock, system
 from ..findings import RESIDUE, Finding
 from ..lease import notify, timer
+from ..records import Entry
 from ..residents import bystanders, restoring
 from . import kinds, ledger
 
@@ -30,7 +31,7 @@ OPERATOR = Cause("the operator")
 @dataclass
 class Outcome:
     loan: str | None = None
-    handled: list[kinds.Entry] = field(default_factory=list)
+    handled: list[Entry] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     released: bool = False
     ending: str | None = None
@@ -65,7 +66,7 @@ def undo_held(
     outcome = Outcome(book.loan["id"])
     releasing = not steps and "release" in phases
     if (ending or releasing) and not book.loan.get("ending"):
-        book.loan.update(ending=f"given back by {cause.by}", by_operator=cause == OPERATOR)
+        book.loan.update({"ending": f"given back by {cause.by}", "by_operator": cause == OPERATOR})
         book.note(book.loan["ending"], cause.kind)
         book.save_progress()
     outcome.ending = book.loan.get("ending")
@@ -124,11 +125,11 @@ def _reopen_our_running_units(book: ledger.Ledger) -> None:
             entry["status"] = "open"
 
 
-def _due(book: ledger.Ledger, phase: str, steps: Sequence[str] | None) -> list[kinds.Entry]:
+def _due(book: ledger.Ledger, phase: str, steps: Sequence[str] | None) -> list[Entry]:
     return [e for e in reversed(book.pending()) if e["phase"] == phase and (not steps or e["step"] in steps)]
 
 
-def _undo_phase(book: ledger.Ledger, due: list[kinds.Entry], outcome: Outcome, save: bool = True) -> None:
+def _undo_phase(book: ledger.Ledger, due: list[Entry], outcome: Outcome, save: bool = True) -> None:
     """Residents first; other changes one by one, latest first; then the checks, all at once."""
     parts = restoring.parts_of(due)
     restoring.bring_back(book, parts)
@@ -158,19 +159,19 @@ def _conclude_part(book: ledger.Ledger, part: restoring.Part) -> Finding | None:
     if part.start["status"] == "open" and part.start.get("fell") == "perhaps":  # It may be broken for its own reasons.
         part.start["status"] = "failed"
     if part.check and has_failed:
-        part.check.update(status=part.start["status"], detail=str(error))
+        part.check.update({"status": part.start["status"], "detail": str(error)})
         part.check.pop("at", None)
     elif part.check:
         finding = _conclude(book, part.check, error)
     return finding
 
 
-def _start_of(book: ledger.Ledger, check: kinds.Entry) -> kinds.Entry | None:
+def _start_of(book: ledger.Ledger, check: Entry) -> Entry | None:
     starts = {(check["phase"], kind, kinds.key(check)[2]) for kind in ("unit", "container", "command")}
     return next((entry for entry in reversed(book.entries) if kinds.key(entry) in starts), None)
 
 
-def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
+def _attempt(book: ledger.Ledger, entry: Entry) -> Finding | None:
     try:
         _refuse_if_its_subject_was_left(book, entry)
         if not entry.get("after_reboot") or book.loan["boot_id"] != system.boot_id():
@@ -181,13 +182,13 @@ def _attempt(book: ledger.Ledger, entry: kinds.Entry) -> Finding | None:
     return _conclude(book, entry, None)
 
 
-def _conclude(book: ledger.Ledger, entry: kinds.Entry, error: Exception | None) -> Finding | None:
+def _conclude(book: ledger.Ledger, entry: Entry, error: Exception | None) -> Finding | None:
     name = kinds.label(entry)
     if isinstance(error, kinds.Superseded):
-        entry.update(status="left", detail=str(error), superseded=True)
+        entry.update({"status": "left", "detail": str(error), "superseded": True})
         return None
     if isinstance(error, kinds.LeftAlone):
-        entry.update(status="left", detail=str(error), edited=isinstance(error, kinds.Edited))
+        entry.update({"status": "left", "detail": str(error), "edited": isinstance(error, kinds.Edited)})
         book.note_once(f"{name} was left as it is: {error}", "resident-down" if _is_resident(entry) else None)
         return Finding(RESIDUE, f"{name} was left as it is: {error}", "Decide with the node's owner.")
     if error:
@@ -211,11 +212,11 @@ def _conclude(book: ledger.Ledger, entry: kinds.Entry, error: Exception | None) 
     return None
 
 
-def _is_resident(entry: kinds.Entry) -> bool:
+def _is_resident(entry: Entry) -> bool:
     return kinds.starts_resident(entry) or (entry["phase"], entry["kind"]) == ("residents", "check")
 
 
-def _refuse_if_its_subject_was_left(book: ledger.Ledger, entry: kinds.Entry) -> None:
+def _refuse_if_its_subject_was_left(book: ledger.Ledger, entry: Entry) -> None:
     """Old bytecode does not belong beside upgraded source, and a resident that was not started needs no check."""
     if entry["kind"] == "check" and (start := _start_of(book, entry)) and start["status"] == "left":
         raise kinds.Superseded("it was not started")

@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import system
 from ..findings import Finding
+from ..records import Host
 from . import gpus, hardware
 
 DEVICES, PCI = "/dev", "/sys/bus/pci/devices"
@@ -23,7 +24,7 @@ OLDEST_NVCC = {9: (12, 0), 10: (12, 8), 11: (13, 0), 12: (12, 8)}
 Settings = dict[str, Any]
 
 
-def findings(host: Settings, wanted: Settings) -> Iterator[Finding]:
+def findings(host: Host, wanted: Settings) -> Iterator[Finding]:
     """`wanted` has `cuda`, a major release; `nvcc_on`, the capabilities that need it; and a fix for each compiler."""
     lent, engine = _lent(host), wanted.get("engine", "vLLM")
     yield from _driver(lent, wanted["cuda"], engine)
@@ -39,7 +40,7 @@ def findings(host: Settings, wanted: Settings) -> Iterator[Finding]:
     yield from _devices(host)
 
 
-def _lent(host: Settings) -> list[dict[str, Any]]:
+def _lent(host: Host) -> list[dict[str, Any]]:
     with suppress(OSError):
         return [{"index": index, **gpu} for index, gpu in gpus.details().items() if index in host["gpus"]]
     return []
@@ -53,7 +54,7 @@ def _driver(lent: list[dict[str, Any]], cuda: int, engine: str) -> Iterator[Find
             yield Finding("driver-old", message, f"Have the driver upgraded, or use an earlier {engine}.")
 
 
-def _nvcc_problem(host: Settings, capability: int) -> str | None:
+def _nvcc_problem(host: Host, capability: int) -> str | None:
     nvcc = f"{host['env'].get('CUDA_HOME', host['cuda_home'])}/bin/nvcc"
     done = system.run([nvcc, "--version"], **system.as_user(host["user"]))
     if not (release := re.search(r"release (\d+)\.(\d+)", done.stdout)):
@@ -63,7 +64,7 @@ def _nvcc_problem(host: Settings, capability: int) -> str | None:
     return None
 
 
-def _devices(host: Settings) -> Iterator[Finding]:
+def _devices(host: Host) -> Iterator[Finding]:
     """CUDA makes those that do not exist yet. A device's number need not be its GPU's index, so all are tried."""
     paths = sorted(str(path) for path in Path(DEVICES).glob("nvidia*") if re.search(r"a(\d+|ctl|-uvm)$", path.name))
     test = 'for each; do [ -r "$each" ] && [ -w "$each" ] || echo "$each"; done'
@@ -74,7 +75,7 @@ def _devices(host: Settings) -> Iterator[Finding]:
         yield Finding("serving-user", f"{host['user']} cannot open {', '.join(closed)}", fix)
 
 
-def narrow_links(host: Settings) -> Iterator[Finding]:
+def narrow_links(host: Host) -> Iterator[Finding]:
     folders = {f"GPU {gpu['index']}": Path(PCI, gpu["bus"]) for gpu in _lent(host) if gpu["bus"]}
     folders[host["fabric_interface"]] = Path(hardware.INTERFACES, host["fabric_interface"], "device")
     for name, folder in folders.items():

@@ -6,17 +6,17 @@ import os
 import shlex
 import sys
 from contextlib import suppress
-from typing import Any
 
 from .. import files, layout, system
 from ..findings import Refusal, refusal
 from ..lease import claim, guard, lease, members
 from ..ledger import ledger
 from . import owners
+from ..records import Facts
 from . import store as stores
 
 
-def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
+def gather(store: str, user: str, interface: str | None) -> Facts:
     if os.geteuid():
         raise refusal("unsupported-node", "Ansible is not root here", "Give the SSH user sudo on this node.")
     book, closed, account = ledger.read(), None, system.account(user)
@@ -33,11 +33,11 @@ def gather(store: str, user: str, interface: str | None) -> dict[str, Any]:
         "loan_gid": system.group_id(layout.GROUP),
         "user": account
         and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
-        "loan": book and lease.summary(book),
+        "loan": lease.summary(book) if book else None,
         "guard": guard.look(book).to_json(),
         "identity": members.identity(),
         "claim": claim.current(),
-        "last_loan": closed and closed.summary(),
+        "last_loan": closed.summary() if closed else None,
         "ray": system.unit(layout.RAY_UNIT)["ActiveState"],
         "server": next((each for each in servers if each in system.RUNNING), servers[0]),
         "environment": _environment(),

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import system
 from ..findings import Finding
+from ..records import Host
 from ..residents import residents
 from . import gpus, hardware, owners
 from .owners import Owner
@@ -16,7 +17,7 @@ from .owners import Owner
 _FIX = "Add its service to sublet_residents, ask its owner, or lower gpu-memory-utilization. sublet never kills it."
 
 
-def on_gpus(host: dict[str, Any], share: float, stopped: Sequence[Owner]) -> Iterator[tuple[Finding, bool]]:
+def on_gpus(host: Host, share: float, stopped: Sequence[Owner]) -> Iterator[tuple[Finding, bool]]:
     """Who will still be there once the residents are paused, and whether that is sure to leave too little."""
     everyone, declared = owners.of_every_process(), host["residents"]
     leaving = {*stopped, *(owner for each in declared for owner in hardware.owners_of(each))}

@@ -15,6 +15,7 @@ from typing import Any
 
 from .. import layout, system
 from ..findings import Finding
+from ..records import Host
 from ..residents import quiet
 from ..serving import fence
 from . import access, discovery, equipment, gpus, hardware, neighbours, owners, shm, trust
@@ -31,7 +32,7 @@ LEAST_SYSTEMD = 240
 FIRST_LOGIN_UID = 1000
 
 
-def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
+def inspect(host: Host, wanted: Settings) -> dict[str, Any]:
     """Its findings have not been set against the waivers. The rest is for the controller's checks."""
     host = {**host, "gpus": wanted.get("gpus", host["gpus"])}
     if not (takes_part := wanted.get("takes_part", True)):
@@ -67,7 +68,7 @@ def inspect(host: Settings, wanted: Settings) -> dict[str, Any]:
     }
 
 
-def _versions(host: Settings, wanted: dict[str, str]) -> Iterator[Finding]:
+def _versions(host: Host, wanted: dict[str, str]) -> Iterator[Finding]:
     """By the names of its files. The runtime step runs it."""
     if host["environment"] and wanted:
         found = discovery.releases(host["environment"])
@@ -77,7 +78,7 @@ def _versions(host: Settings, wanted: dict[str, str]) -> Iterator[Finding]:
             yield Finding("version-mismatch", f"{host['environment']} has {listed}", fix)
 
 
-def _memory(host: Settings, object_store: int, has_ray: bool = True) -> Iterator[Finding]:
+def _memory(host: Host, object_store: int, has_ray: bool = True) -> Iterator[Finding]:
     """Ray starts beside the residents, and its monitor counts their memory too."""
     is_live = shm.is_in_use()
     yield from (short := shm.ram_findings(object_store, is_live))
@@ -101,7 +102,7 @@ def _system() -> Iterator[Finding]:
         yield Finding("unsupported-node", f"The C library is {library or 'unknown'} {version}".strip(), fix)
 
 
-def _gpus(host: Settings) -> Iterator[Finding]:
+def _gpus(host: Host) -> Iterator[Finding]:
     if not host["gpus"]:
         return
     fix = "Check nvidia-smi on the node, or correct sublet_gpus."
@@ -114,7 +115,7 @@ def _gpus(host: Settings) -> Iterator[Finding]:
         yield Finding("gpu-missing", f"The inventory lends GPUs {host['gpus']}; the driver lists {listed}", fix)
 
 
-def _fabric(host: Settings) -> Iterator[Finding]:
+def _fabric(host: Host) -> Iterator[Finding]:
     usable = {name: address for name, address in system.addresses().items() if name != "lo"}
     if host["fabric_interface"] not in usable:
         choices = ", ".join(f"{name} ({address})" for name, address in usable.items())
@@ -122,7 +123,7 @@ def _fabric(host: Settings) -> Iterator[Finding]:
         yield Finding("fabric-interface", message, f"Set sublet_fabric_interface to one of: {choices}.")
 
 
-def _user(host: Settings) -> Iterator[Finding]:
+def _user(host: Host) -> Iterator[Finding]:
     account = system.account(host["user"])
     if account and not 0 < account.pw_uid < FIRST_LOGIN_UID:
         why = "is root" if account.pw_uid == 0 else "is a login user, whose /dev/shm files go when it logs out"

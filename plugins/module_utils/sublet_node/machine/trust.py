@@ -13,13 +13,14 @@ from typing import Any
 
 from .. import layout, system
 from ..findings import Finding
+from ..records import Host
 from . import access
 
 # A member of any of these can become root with no password.
 ROOT_IN_EFFECT = ("root", "disk", "docker", "lxd", "incus-admin", "libvirt")
 
 
-def findings(host: dict[str, Any]) -> Iterator[Finding]:
+def findings(host: Host) -> Iterator[Finding]:
     user, identity = host["user"], system.as_user(host["user"])
     for group in ROOT_IN_EFFECT:
         if identity["user"] and system.group_id(group) in identity["extra_groups"]:
@@ -34,7 +35,7 @@ def findings(host: dict[str, Any]) -> Iterator[Finding]:
     yield from of_archive(host)
 
 
-def of_archive(host: dict[str, Any]) -> Iterator[Finding]:
+def of_archive(host: Host) -> Iterator[Finding]:
     """Only warnings: an archive is often a mount that has no owners to speak of."""
     if archive := host.get("archive"):
         yield from map(Finding.as_warning, _exposed(host["user"], archive, "the archived weights"))

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import clock, system
 from ..ledger import kinds, ledger
+from ..records import Entry
 from . import containers, supervisors, units
 
 # How long after the last stop a service that ends by itself is put down to us.
@@ -40,7 +41,7 @@ def _running(manager: str, user: str | None) -> list[str]:
     return [each.name for each in found if not (supervisors.orchestrator_of(each) or supervisors.unit_of(each, user))]
 
 
-def watch(name: str, paused: Sequence[kinds.Entry], users: Iterable[str], settle: int) -> kinds.Entry:
+def watch(name: str, paused: Sequence[Entry], users: Iterable[str], settle: int) -> Entry:
     """Lists what runs now and should stay up, by its manager (systemd or an engine) and its user."""
     leaving = {(each.get("engine", "systemd"), each.get("user"), each["name"]) for each in paused}
     managers = {("systemd", user) for user in (None, *users)} | {(engine, None) for engine in containers.in_use()}
@@ -76,17 +77,17 @@ def adopt(book: ledger.Ledger, just_stopped: bool = False) -> bool:
     return changed
 
 
-def _record(book: ledger.Ledger, step: str, user: str | None, start: kinds.Entry, check: dict[str, Any]) -> None:
-    owner = {"user": user} if user else {}
-    shared = {"phase": "residents", "name": start["name"], "resident": start["name"], "logs": start["logs"], **owner}
+def _record(book: ledger.Ledger, step: str, user: str | None, start: Entry, check: dict[str, Any]) -> None:
+    owner: Entry = {"user": user} if user else {}
+    shared = Entry(phase="residents", name=start["name"], resident=start["name"], logs=start["logs"]) | owner
     if kinds.key({**shared, **start}) not in map(kinds.key, book.pending()):
-        book.add(step, [{**shared, **start}, {**shared, "kind": "check", "check": check | owner, "timeout": _TIMEOUT}])
+        book.add(step, [shared | start, shared | Entry(kind="check", check={**check, **owner}, timeout=_TIMEOUT)])
         book.note(f"{kinds.label(shared)} fell when the residents were stopped, and will be started again")
 
 
 def _fallen_units(
     user: str | None, names: list[str], beside: dict[str, Any], just_stopped: bool
-) -> Iterator[tuple[kinds.Entry, dict[str, Any]]]:
+) -> Iterator[tuple[Entry, dict[str, Any]]]:
     for name in sorted(set(names) - set(running_units(user))):
         unit = system.unit(name, "TriggeredBy", "Type", *_TIES, *units.PROPERTIES, user=user)
         has_failed = unit["ActiveState"] == "failed"
@@ -99,8 +100,8 @@ def _fallen_units(
         if just_stopped or was_stopped is False:
             is_sure = just_stopped and bool(has_failed or was_stopped)
             logs = f"journalctl {'--user-unit' if user else '-u'} {name}"
-            start = {"kind": "unit", "name": name, "state": "running", "fell": "surely" if is_sure else "perhaps"}
-            yield {**start, "logs": logs}, {"unit": name, "may_finish": not (is_sure or has_failed)}
+            start = Entry(kind="unit", name=name, state="running", fell="surely" if is_sure else "perhaps", logs=logs)
+            yield start, {"unit": name, "may_finish": not (is_sure or has_failed)}
 
 
 def _is_meant_to_stay_up(unit: units.Unit, ties: Sequence[str]) -> bool:
@@ -122,8 +123,8 @@ def _was_stopped(name: str, user: str | None, since: float) -> bool | None:
 
 def _fallen_containers(
     engine: str, user: str | None, names: list[str], just_stopped: bool
-) -> Iterator[tuple[kinds.Entry, dict[str, Any]]]:
+) -> Iterator[tuple[Entry, dict[str, Any]]]:
     for each in containers.inspect(engine, user, sorted(set(names) - set(containers.names(engine, user)))):
         if not each.running and (just_stopped or each.exit_status not in _STOPPED_ON_PURPOSE):
-            start = {"kind": "container", "name": each.name, "engine": engine, "fell": "perhaps"}
+            start: Entry = {"kind": "container", "name": each.name, "engine": engine, "fell": "perhaps"}
             yield {**start, "logs": f"{engine} logs {each.name}"}, {"container": each.name, "engine": engine}

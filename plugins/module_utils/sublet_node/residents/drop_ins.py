@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from .. import layout, system
-from ..ledger import kinds
+from ..records import Entry
 
 # Masking under /run does nothing for a unit in /etc, and a Condition would let its dependents start.
 # The file names itself, so that removing it frees the unit even where systemd cannot be reloaded.
@@ -30,16 +30,16 @@ def for_unit(user: str | None, unit: str) -> dict[str, Any]:
     }
 
 
-def entries(drop_in: dict[str, Any], late: bool) -> list[kinds.Entry]:
+def entries(drop_in: dict[str, Any], late: bool) -> list[Entry]:
     """It goes before the residents start, or if `late` after them. None if an earlier run has recorded it."""
     if os.path.exists(path := drop_in["path"]):
         return []
     # A user who has logged out has nothing to reload, and the system's reload must not cost a container its GPUs.
-    tidy = {"kind": "command", "name": "forget the drop-ins", "argv": drop_in["reload"], "succeeds_with": [0, 1]}
-    whose = {"user": drop_in["user"]} if drop_in["user"] else {"unless": {"reload_harms": True}}
+    tidy = Entry(kind="command", name="forget the drop-ins", argv=drop_in["reload"], succeeds_with=[0, 1])
+    whose: Entry = {"user": drop_in["user"]} if drop_in["user"] else {"unless": {"reload_harms": True}}
     return [
         {**tidy, **whose, "phase": "cleanup" if late else "files"},
-        *({"kind": "path", "phase": "cleanup", "name": each, "if_empty": True} for each in _missing_above(path)),
+        *(Entry(kind="path", phase="cleanup", name=each, if_empty=True) for each in _missing_above(path)),
         {"kind": "path", "phase": "residents" if late else "files", "name": path},
     ]
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from .. import system
 from ..findings import Finding
-from ..ledger import kinds
+from ..records import Entry
 from . import containers, scripts, supervisors, units
 
 
@@ -42,14 +42,14 @@ def of_container(container: containers.Container, user: str | None) -> Iterator[
         yield _finding(f"{it} mounts {path}, which is missing", "put that back")
 
 
-def of_script(entry: kinds.Entry) -> Iterator[Finding]:
+def of_script(entry: Entry) -> Iterator[Finding]:
     for role, argv in (("start", entry["argv"]), ("stop", entry["stop"])):
         if problem := _why_it_would_not_run(argv):
             message = f"The {role} command of {entry['name']} {problem}, so it could not be brought back"
             yield Finding("resident-transient", message, "Correct it in sublet_residents.")
 
 
-def of_its_test(entry: kinds.Entry) -> Iterator[Finding]:
+def of_its_test(entry: Entry) -> Iterator[Finding]:
     if scripts.cannot_be_known(entry):
         message = (
             f"The running command of {entry['name']} succeeds whether or not it runs, and no process of it is seen"

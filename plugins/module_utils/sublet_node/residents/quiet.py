@@ -10,6 +10,7 @@ from typing import Any
 from .. import layout, system
 from ..findings import Finding, Refusal
 from ..ledger import checks, kinds, ledger
+from ..records import Entry
 from . import (
     bystanders,
     containers,
@@ -36,7 +37,7 @@ _PROPERTIES = ("Type", "TriggeredBy", "Triggers", "Accept", "WantedBy", "Before"
 
 @dataclass
 class Plan:
-    entries: list[kinds.Entry] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
     drop_ins: list[dict[str, Any]] = field(default_factory=list)
     stops: list[dict[str, Any]] = field(default_factory=list)  # each before what it needs
     health: list[dict[str, Any]] = field(default_factory=list)
@@ -77,7 +78,7 @@ def harm_of_reloading(declared: Sequence[Resident], whole: Plan) -> list[Finding
 
 
 class _Planner:
-    def __init__(self, declared: Sequence[Resident], only_ray: bool, waits: dict[str, int]) -> None:
+    def __init__(self, declared: Sequence[Resident], only_ray: bool, waits: Entry) -> None:
         # One slow answer should not excuse a resident from coming back.
         found = [
             residents.health_of(resident) if first["state"] == "unhealthy" else first
@@ -88,7 +89,7 @@ class _Planner:
         baseline = book.loan["baseline"].get("residents", []) if book else []
         self.ran_at_first = {each["name"] for each in baseline if each.get("state") == "healthy"}
         self.seen_now = starts.Starts()
-        self.starts: list[kinds.Entry] = []
+        self.starts: list[Entry] = []
         self.fall_with: dict[str, list[str]] = {}  # for each unit's label, those of the units that it takes down
         self.recorded = {kinds.key(each): each for each in (book.pending() if book else [])}
         self.paused = {each.get("resident") for each in self.recorded.values() if kinds.starts_resident(each)}
@@ -108,8 +109,8 @@ class _Planner:
             (self._add_command if found["kind"] == "command" else self._add_containers)(resident)
             # A check alone cannot tell a resident from our server on its port, nor a stopped one from a slow one.
             if found["kind"] != "command" or resident.get("running"):
-                hold = {"kind": "watch", "phase": "files", "name": resident["name"], "resident_to_hold": resident}
-                restart = {"if_it_restarts": self.waits} if self._is_restarting(resident) else {}
+                hold = Entry(kind="watch", phase="files", name=resident["name"], resident_to_hold=resident)
+                restart: Entry = {"if_it_restarts": {**self.waits}} if self._is_restarting(resident) else {}
                 self.plan.entries.append({**hold, **restart})
 
     def _is_restarting(self, resident: Resident) -> bool:
@@ -127,7 +128,7 @@ class _Planner:
             users = {each["user"] for each in self.declared if each.get("user")}
             self.plan.entries.append(bystanders.watch(name, self.starts, users, self.waits["settle"]))
 
-    def _needs_of(self, start: kinds.Entry) -> dict[str, str]:
+    def _needs_of(self, start: Entry) -> dict[str, str]:
         """The labels of those that must be well before it starts, also by way of one that is stopped."""
         declared = {each["name"]: each.get("needs") or [] for each in self.declared}
         names, labels = list(declared.get(start["resident"], [])), [kinds.label(start)]
@@ -215,9 +216,9 @@ class _Planner:
         start_seconds = units.seconds(unit.get("TimeoutStartUSec", ""))
         self._add_start(resident, start, check, start_seconds, is_changing=unit["ActiveState"] != "active")
 
-    def _keep_stopped(self, user: str | None, name: str, kind: kinds.Entry) -> None:
+    def _keep_stopped(self, user: str | None, name: str, kind: Entry) -> None:
         """A reboot clears the drop-ins, and starts what is enabled."""
-        entry = {**kind, "phase": "residents", "name": name, **({"user": user} if user else {})}
+        entry: Entry = {**kind, "phase": "residents", "name": name, **({"user": user} if user else {})}
         if kinds.key(entry) not in self.recorded:  # or it is we who stopped it
             self.plan.entries.append({**entry, "state": "stopped", "after_reboot": True})
 
@@ -252,13 +253,13 @@ class _Planner:
             self.plan.stops.append(stop)
 
     def _is_down_whatever_its_test_says(self, stop: stopping.Stop) -> bool:
-        known = self.recorded.get(kinds.key({"phase": "residents", **stop["entry"]}), {})
+        known = self.recorded.get(kinds.key(stop["entry"] | {"phase": "residents"}), Entry())
         return bool(known.get("seen", {}).get("down")) and not scripts.is_up(known)
 
     def _add_start(
         self,
         resident: Resident,
-        start: kinds.Entry,
+        start: Entry,
         check: checks.Check | None,
         start_seconds: float = 0,
         is_changing: bool = False,
@@ -269,7 +270,7 @@ class _Planner:
         """
         found = self.health.get(resident["name"]) or residents.health_of(resident)
         owner = residents.as_owner(resident)
-        shared = {"phase": "residents", "name": start["name"], "resident": resident["name"], **owner}
+        shared: Entry = {"phase": "residents", "name": start["name"], "resident": resident["name"], **owner}
         is_restless = start.get("restless", False)
         is_excused = found["state"] == "unhealthy" and (is_restless or not is_changing)
         shared |= {"excused": is_excused, "logs": residents.logs_of(resident)}

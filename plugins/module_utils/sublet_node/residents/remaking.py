@@ -8,6 +8,7 @@ import shlex
 from typing import Any
 
 from .. import files, layout, system
+from ..records import Entry
 from . import containers
 
 _HEADING = """\
@@ -70,7 +71,7 @@ def _request(shown: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def advice(entry: dict[str, Any]) -> str:
+def advice(entry: Entry) -> str:
     """Follows the news that the container has been removed. A project's networks may have gone with it."""
     ways = [entry.get("compose_up"), entry.get("remake") and f"sudo sh {shlex.quote(entry['remake'])}"]
     return f". To make it again, run on the node: {', or else: '.join(filter(None, ways))}" if any(ways) else ""

@@ -11,6 +11,7 @@ from typing import Any
 from .. import system
 from ..findings import Finding, Refusal
 from ..ledger import checks
+from ..records import Entry, Loan
 from . import containers, scripts
 
 Resident = dict[str, Any]
@@ -32,7 +33,7 @@ def declared_check(resident: Resident) -> checks.Check:
     return {key: value for key, value in (resident.get("check") or {}).items() if value is not None}
 
 
-def as_owner(resident: Resident) -> dict[str, str]:
+def as_owner(resident: Resident) -> Entry:
     return {"user": resident["user"]} if resident.get("user") else {}
 
 
@@ -43,7 +44,7 @@ def alive_check(resident: Resident) -> checks.Check:
     )
 
 
-def script_entry(resident: Resident) -> dict[str, Any]:
+def script_entry(resident: Resident) -> Entry:
     """How the ledger knows a resident with stop and start commands. Its check is a `witness` beside its test."""
     return {
         "kind": "command",
@@ -144,7 +145,7 @@ def health(residents: Sequence[Resident]) -> list[dict[str, Any]]:
         return list(pool.map(health_of, residents))
 
 
-def still_down(loan: dict[str, Any], found: Sequence[dict[str, Any]], passed_over: set[str]) -> Iterator[Finding]:
+def still_down(loan: Loan, found: Sequence[dict[str, Any]], passed_over: set[str]) -> Iterator[Finding]:
     """Those that the loan has tried to bring back, in vain. Such a script would otherwise read as merely stopped."""
     states = {each["name"]: each["state"] for each in found}
     for pause in {each["part"]: each for each in loan.get("pauses", [])}.values():

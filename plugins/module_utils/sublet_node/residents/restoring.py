@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from .. import system
 from ..ledger import checks, kinds, ledger
+from ..records import Entry
 from . import containers, scripts
 
 # In one undo. The timer makes another attempt at each tick.
@@ -25,8 +26,8 @@ _PAUSE = 1.0
 class Part:
     """A unit, a container or a script, and what became of it."""
 
-    start: kinds.Entry
-    check: kinds.Entry | None
+    start: Entry
+    check: Entry | None
     refusal: Exception | None = None  # why it was not started
     problem: str | None = None  # what is wrong since
     is_down: bool = False
@@ -56,11 +57,11 @@ def reopen_dependents(book: ledger.Ledger) -> None:
                 each["status"] = "open"
 
 
-def _check_key(start: kinds.Entry) -> tuple[str, str, str]:
+def _check_key(start: Entry) -> tuple[str, str, str]:
     return "residents", "check", kinds.key(start)[2]
 
 
-def parts_of(due: Sequence[kinds.Entry]) -> list[Part]:
+def parts_of(due: Sequence[Entry]) -> list[Part]:
     """In the order of starting. What fell beside the residents comes after all of them."""
     by_key = {kinds.key(entry): entry for entry in due}
     starts = sorted(filter(kinds.starts_resident, due), key=lambda entry: "fell" in entry)
@@ -119,7 +120,7 @@ def _is_script(part: Part) -> bool:
     return bool(part.start.get("launches") and "unless" in part.start)
 
 
-def _await_check(part: Part, check: kinds.Entry) -> None:
+def _await_check(part: Part, check: Entry) -> None:
     within = check["timeout"]
     if not _is_script(part):
         part.problem = checks.problem(check["check"], 0 if check.get("excused") else within)
@@ -134,19 +135,19 @@ def _await_check(part: Part, check: kinds.Entry) -> None:
     part.instance, part.well_since, check["at"] = _instance(part, check), time.monotonic(), round(time.time())
 
 
-def _problem_now(part: Part, check: kinds.Entry) -> str | None:
+def _problem_now(part: Part, check: Entry) -> str | None:
     if _is_script(part) and "running" in check["check"] and not scripts.is_up(part.start):
         return "it is not running"
     return checks.problem(check["check"], 0)
 
 
-def _has_died(part: Part, check: kinds.Entry) -> bool:
+def _has_died(part: Part, check: Entry) -> bool:
     if _is_script(part):
         return scripts.has_died(part.start, is_overdue=True)
     return checks.has_died(check["check"]) or bool(part.problem and checks.awaits_restart(check["check"]))
 
 
-def _instance(part: Part, check: kinds.Entry) -> str:
+def _instance(part: Part, check: Entry) -> str:
     """Changes when its manager restarts it, which would otherwise hide that it keeps dying."""
     start = part.start
     if start["kind"] == "unit" and not check["check"].get("may_finish"):
@@ -174,7 +175,7 @@ def _look_again(parts: Sequence[Part], settle: float) -> None:
             return
 
 
-def _look_at(part: Part, check: kinds.Entry, thoroughly: bool) -> None:
+def _look_at(part: Part, check: Entry, thoroughly: bool) -> None:
     try:
         if thoroughly:  # One slow answer, from a resident that was well, is no failure.
             problem = _problem_now(part, check)

@@ -13,9 +13,8 @@ from typing import Any
 from .. import clock, system
 from ..ledger import checks
 from ..machine import processes
+from ..records import Entry
 from . import liveness, traces
-
-Entry = dict[str, Any]
 
 # How long what is left of a script is waited for, when it may be no part of it at all.
 DOUBT_SECONDS = 10

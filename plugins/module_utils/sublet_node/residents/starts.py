@@ -8,10 +8,11 @@ from functools import cached_property
 
 from ..ledger import kinds
 from ..machine import owners, processes
+from ..records import Entry
 from . import containers, scripts, succession, units
 
 
-def container_entry(engine: str, user: str | None, container: containers.Container) -> kinds.Entry:
+def container_entry(engine: str, user: str | None, container: containers.Container) -> Entry:
     return {"kind": "container", "name": container.name, "engine": engine, **({"user": user} if user else {})}
 
 
@@ -28,7 +29,7 @@ class Starts:
     def _everyone(self) -> processes.Table:
         return processes.table()
 
-    def of_unit(self, unit: units.Unit, user: str | None) -> kinds.Entry:
+    def of_unit(self, unit: units.Unit, user: str | None) -> Entry:
         it, holders = owners.Owner("unit", unit["Id"], user), set().union(*self._listeners.values())
         triggers = unit.get("TriggeredBy", "").split()
         return {
@@ -45,7 +46,7 @@ class Starts:
 
     def of_container(
         self, container: containers.Container, engine: str, user: str | None, earlier: Sequence[containers.Container]
-    ) -> kinds.Entry:
+    ) -> Entry:
         """`earlier` are those of its Compose project that start before it."""
         inside = {container.pid} | processes.descendants([container.pid], self._everyone) if container.pid else set()
         needs = {each.name: "well" if each.service in container.waits_for else "started" for each in earlier}
@@ -58,7 +59,7 @@ class Starts:
             "compose_up": container.compose_up(engine),
         }
 
-    def of_script(self, entry: kinds.Entry) -> kinds.Entry:
+    def of_script(self, entry: Entry) -> Entry:
         seen = scripts.look(entry)
         main = {pid for pid, *_ in seen["main"]}
         own = main | {pid for pid, *_, top in seen["helpers"] if top in main}

@@ -10,6 +10,7 @@ from typing import Any
 from .. import clock, files, system
 from ..findings import Refusal, refusal
 from ..ledger import kinds, ledger
+from ..records import Entry
 from . import bystanders, containers, obstacles, reloading, remaking, scripts, units
 
 Stop = dict[str, Any]
@@ -55,11 +56,11 @@ def _refuse_if_its_file_has_changed(stop: Stop) -> None:
             raise Refusal(*findings)
 
 
-def _entry_of(book: ledger.Ledger, stop: Stop) -> kinds.Entry:
+def _entry_of(book: ledger.Ledger, stop: Stop) -> Entry:
     """One that is not ours to start again has none, and what is seen of it is not kept."""
-    wanted = kinds.key({"phase": "residents", **stop["entry"]})
+    wanted = kinds.key(stop["entry"] | {"phase": "residents"})
     found = (each for each in book.pending() if kinds.starts_resident(each) and kinds.key(each) == wanted)
-    entry = next(found, {})
+    entry = next(found, Entry())
     entry.update(stop["entry"] | entry)  # An earlier release recorded less.
     return entry
 
@@ -68,7 +69,7 @@ def _just_before(**seen: Any) -> dict[str, Any]:
     return {"asked": clock.steady(), "boot_id": system.boot_id(), **seen}
 
 
-def _note_container(book: ledger.Ledger, stop: Stop) -> kinds.Entry:
+def _note_container(book: ledger.Ledger, stop: Stop) -> Entry:
     entry = _entry_of(book, stop)
     for container in containers.inspect(stop["engine"], stop["user"], [stop["name"]]):
         if entry.get("status") and container.running:
@@ -126,7 +127,7 @@ def stop_again(book: ledger.Ledger, stops: Sequence[Stop]) -> bool:
     return started
 
 
-def _has_been_started(book: ledger.Ledger, entry: kinds.Entry) -> bool:
+def _has_been_started(book: ledger.Ledger, entry: Entry) -> bool:
     """One that is on its way out is not told twice."""
     seen = entry.get("seen")
     if seen and not seen.get("down"):

@@ -10,6 +10,7 @@ from .. import files, layout
 from ..findings import refusal
 from ..ledger import kinds, ledger
 from ..machine import access
+from ..records import Entry
 
 Patch = dict[str, Any]
 
@@ -55,8 +56,8 @@ def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[s
     strays = os.path.islink(named) or "/" in cache_tag or os.path.islink(f"{folder}/__pycache__")
     if not writable or strays:
         return {**result, "state": state, "method": "hook"}
-    entry = {"kind": "path", "phase": "files", "as_named": True}
-    entries: list[kinds.Entry] = [{**entry, "name": each, "follows": path} for each in bytecode]
+    entry: Entry = {"kind": "path", "phase": "files", "as_named": True}
+    entries: list[Entry] = [{**entry, "name": each, "follows": path} for each in bytecode]
     entries.append({**entry, "name": path, "sha256": files.sha256(patched(source, patch)), "mark": patch["after"]})
     return {**result, "state": state, "method": "file", "entries": entries}
 
@@ -71,7 +72,7 @@ def unwanted(patches: list[Patch], runtime: dict[str, Any], user: str) -> list[s
     return sorted(name for name, _ in made)
 
 
-def apply(patch: Patch, entries: list[kinds.Entry]) -> None:
+def apply(patch: Patch, entries: list[Entry]) -> None:
     *bytecode, file = entries
     source, attributes = files.read(file["name"])
     if files.sha256(patched(source, patch)) != file["sha256"]:
