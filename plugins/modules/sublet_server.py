@@ -1,34 +1,47 @@
-"""Talks to the trial's model server: its state, a wait until it listens or gives the known answer, or a prompt."""
-
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.findings import conclude, refusal
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.serving import server
+
+DOCUMENTATION = """
+module: sublet_server
+short_description: Talks to the trial's model server
+description: Gives its state or an answer, or its progress if it is not ready yet.
+options:
+  action: {type: str, required: true, choices: [state, listen, wait, ask, deaths],
+    description: "`listen` waits until it listens, `wait` for the known answer, and `deaths` says why processes died."}
+  seconds: {type: int, default: 600, description: How long this call waits.}
+  limit: {type: int, default: 3600, description: The seconds that the server may take to start.}
+  prompt: {type: str, description: What to ask.}
+  max_tokens: {type: int, default: 256, description: The longest answer.}
+  chat: {type: bool, default: true, description: Use the model's chat template.}
+  served: {type: dict, description: "For `deaths`, the server's description."}
+  node: {type: str, description: "For `deaths`, this node's name."}
+"""
 
 
 def job(
-    action: str,
-    seconds: int,
-    limit: int,
-    prompt: str,
-    max_tokens: int,
-    chat: bool,
-    served: dict[str, Any],
-    node: str,
-    dry_run: bool,
-) -> dict[str, Any]:
+    action: Literal["state", "listen", "wait", "ask", "deaths"],
+    seconds: int = 600,
+    limit: int = 3600,
+    prompt: str | None = None,
+    max_tokens: int = 256,
+    chat: bool = True,
+    served: Json | None = None,
+    node: str | None = None,
+) -> Json:
     if action == "state":
-        return dict(server.state())
+        return server.state()
     if action == "deaths":
-        return dict(conclude(server.deaths(served, node)))
+        return conclude(server.deaths(served, node))
     if action == "listen":
-        return dict(server.listen(server.endpoint(), seconds, limit))
+        return server.listen(server.endpoint(), seconds, limit)
     if action == "wait":
-        return dict(server.wait(server.endpoint(), seconds, limit))
+        return server.wait(server.endpoint(), seconds, limit)
     try:
         return {"answer": server.ask(server.endpoint(), prompt, max_tokens, chat, seconds)}
     except OSError as error:
@@ -37,14 +50,4 @@ def job(
 
 
 if __name__ == "__main__":
-    arguments = {
-        "action": {"type": "str", "required": True, "choices": ["state", "listen", "wait", "ask", "deaths"]},
-        "seconds": {"type": "int", "default": 600},
-        "limit": {"type": "int", "default": 3600},
-        "prompt": {"type": "str"},
-        "max_tokens": {"type": "int", "default": 256},
-        "served": {"type": "dict"},
-        "node": {"type": "str"},
-        "chat": {"type": "bool", "default": True},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job)

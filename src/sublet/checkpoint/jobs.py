@@ -11,6 +11,7 @@ from sublet.loan import node_command
 from sublet.playing.action import ControllerAction
 from sublet_node import durations, system
 from sublet_node.findings import Finding, Refusal
+from sublet_node.records import Host
 from sublet_node.weights.manifests import Manifest
 from sublet_node.weights.sources import SETTINGS
 
@@ -57,7 +58,7 @@ def progress(status: dict[str, Any]) -> str:
     return said + (f", {system.amount(rate)}/s, {durations.text((total - done) / rate)} left" if rate else ", waiting")
 
 
-def hub_of(host: Any, manifest: Manifest) -> str | None:
+def hub_of(host: Host, manifest: Manifest) -> str | None:
     """Where this node would fetch the files from, if it may."""
     offline = os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
     if not manifest["commit"] or not host["downloads"] or offline:

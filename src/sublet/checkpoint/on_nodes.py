@@ -6,6 +6,7 @@ from typing import Any
 from sublet.checkpoint import contents
 from sublet.trial import Model
 from sublet_node.findings import Finding, Refusal, standing
+from sublet_node.records import Host
 from sublet_node.weights.manifests import Manifest
 from sublet_node.weights.structure import Damage
 
@@ -13,7 +14,12 @@ ByNode = Mapping[str, Any]
 
 
 def manifest(
-    model: Model, known: Manifest | None, found: ByNode, hosts: ByNode, waived: list[str], say: Callable[[str], None]
+    model: Model,
+    known: Manifest | None,
+    found: ByNode,
+    hosts: dict[str, Host],
+    waived: list[str],
+    say: Callable[[str], None],
 ) -> tuple[Manifest, dict[str, str], dict[str, str]]:
     """From what each node `found` there. Also gives the nodes that use it in place, and those that supply it."""
     if known and not model.shared and found[str(model.node)].get("absent"):

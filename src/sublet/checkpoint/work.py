@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sublet_node.findings import Finding, Refusal, refusal
+from sublet_node.records import Host
 from sublet_node.weights.manifests import Manifest
 
 ByNode = Mapping[str, Any]
@@ -22,7 +23,7 @@ def _target(host: Mapping[str, Any], root: str, reader: str | None = None) -> di
 
 
 def staging(
-    manifest: Manifest, key: str, hosts: ByNode, in_place: ByNode, source: ByNode, waived: list[str]
+    manifest: Manifest, key: str, hosts: dict[str, Host], in_place: ByNode, source: ByNode, waived: list[str]
 ) -> dict[str, Any]:
     """`in_place` and `source` give, by node, a folder that is not ours and has just been verified."""
     places = {}
@@ -42,13 +43,13 @@ def staging(
     return {"what": f"staging {manifest['source']}", "manifest": manifest, "keys": [key], "places": places}
 
 
-def archive_node(hosts: ByNode) -> str:
+def archive_node(hosts: dict[str, Host]) -> str:
     if name := next((name for name, host in hosts.items() if host["archive"]), None):
         return name
     raise refusal("bad-argument", "No node has an archive", "Set sublet_archive to a folder on one node.")
 
 
-def putting_away(disposal: str, name: str, key: str, hosts: ByNode, held: ByNode) -> Work:
+def putting_away(disposal: str, name: str, key: str, hosts: dict[str, Host], held: ByNode) -> Work:
     """With neither a name nor a key, the last trial's weights. `name` is empty if there is nothing to do."""
     if disposal not in DISPOSALS:
         raise refusal("bad-argument", f"weights is {disposal!r}", f"Use one of {', '.join(DISPOSALS)}.")
@@ -73,7 +74,7 @@ def putting_away(disposal: str, name: str, key: str, hosts: ByNode, held: ByNode
     for node in (*work["nodes"], keeper):
         host = hosts[node]
         places[node] = {
-            "target": _target(host, host["archive"]) if node == keeper else None,
+            "target": _target(host, str(host["archive"])) if node == keeper else None,
             "in_place": None,
             "others": [store_of(host)],
             "source": None,

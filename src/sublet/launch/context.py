@@ -21,7 +21,7 @@ from sublet.launch.fleet import Fleet, Node
 from sublet.loan import lease
 from sublet.trial import Trial
 from sublet_node import client, durations, layout
-from sublet_node.findings import Finding, Refusal, refusal
+from sublet_node.findings import Finding, conclude, refusal, standing
 
 # Given an address and a port, it accepts connections, and reads and says nothing.
 _BEACON = """
@@ -86,8 +86,9 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     if request.strict and fleet.absent:
         message = f"This step needs every node, and lacks {', '.join(fleet.absent)}"
         findings.append(Finding("step-missing", message, "Mend what failed there, and do not use --limit."))
-    if request.strict and findings:
-        raise Refusal(*findings)
+    waive = [*trial.waive, *node.host["waive"]]
+    if request.strict:
+        conclude(standing(findings, waive))
 
     ray_ports = environment.ray_ports(node.host["ray_port"])
     smoke = trial.smoke and serving.describe(trial, fleet, smoke=True)
@@ -116,7 +117,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "unverified": "; ".join(dict.fromkeys(each.message for each in missing)),
         # Preflight changes nothing, and the steps that only fill the store rely on no lease.
         "rearm": request.strict and request.borrowing and _needs_arming(node),
-        "waive": [*trial.waive, *node.host["waive"]],
+        "waive": waive,
         "placement": asdict(placed[name]),
         "takes_part": placed[name].needs_runtime,
         "gpus": placed[name].gpus,

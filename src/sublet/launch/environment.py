@@ -1,10 +1,11 @@
 """The environment of the loan's units on a node. With Ray, workers descend from its unit, so all they need is here."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sublet import engines
 from sublet.engines import Engine
 from sublet_node import layout, system
+from sublet_node.records import Host
 
 if TYPE_CHECKING:
     from sublet.launch.fleet import Node
@@ -22,7 +23,7 @@ def ray_ports(base: int) -> dict[str, int]:
     return fixed | {"min-worker-port": base + 21, "max-worker-port": base + 520}
 
 
-def fabric(host: dict[str, Any]) -> dict[str, str]:
+def fabric(host: Host) -> dict[str, str]:
     """To NCCL a bare name is a prefix: eth1 would also match eth10."""
     interface = host["fabric_interface"]
     ours = {
@@ -73,7 +74,7 @@ def of(
     }
 
 
-def _ray(host: dict[str, Any], head_address: str) -> dict[str, str]:
+def _ray(host: Host, head_address: str) -> dict[str, str]:
     return {
         "RAY_ADDRESS": f"{head_address}:{host['ray_port']}",
         "RAY_TMPDIR": layout.WORK,

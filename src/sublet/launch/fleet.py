@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from sublet import engines
 from sublet.engines import serve_flags
@@ -14,6 +14,7 @@ from sublet.trial import Trial
 from sublet_node import system
 from sublet_node.findings import Finding
 from sublet_node.lease import lease
+from sublet_node.records import Facts, Host, Loan
 
 T = TypeVar("T")
 
@@ -21,8 +22,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Node:
     name: str
-    host: dict[str, Any]  # what the inventory says
-    facts: dict[str, Any] = field(default_factory=dict)  # what the node says
+    host: Host  # what the inventory says
+    facts: Facts = field(default_factory=Facts)  # what the node says
 
     @property
     def address(self) -> str:
@@ -70,7 +71,8 @@ class Fleet:
         """Preflight goes on when the head has failed, so a nameless one with no GPU stands in for it."""
         if self.head:
             return self
-        return Fleet({"": Node("", {"is_head": True, "gpus": [], "ray_port": 0, "env": {}}), **self.nodes}, self.absent)
+        nobody = cast(Host, {"is_head": True, "gpus": [], "ray_port": 0, "env": {}})
+        return Fleet({"": Node("", nobody), **self.nodes}, self.absent)
 
     def gpus_by_rank(self, count: int) -> dict[str, list[int]]:
         """In the order that the plan assumes."""
@@ -78,7 +80,7 @@ class Fleet:
         return ranked(lent, self.head_node.name, addresses, count)
 
     @property
-    def loan(self) -> dict[str, Any] | None:
+    def loan(self) -> Loan | None:
         return next((node.facts["loan"] for node in self if node.facts.get("loan")), None)
 
     @property
@@ -137,12 +139,12 @@ class Fleet:
 
     def switches_to(self, trial_file: Path, operator: str) -> bool:
         """Whether that operator has a loan here for another trial."""
-        loans = (node.facts["loan"] for node in self if node.facts.get("loan"))
+        loans = (loan for node in self if (loan := node.facts.get("loan")))
         return any(loan["operator"] == operator and loan["trial_file"] != str(trial_file) for loan in loans)
 
     def switch_findings(self, trial_file: Path, operator: str) -> list[Finding]:
         """For the steps after the lease, which would otherwise serve one trial under another's name."""
-        loans = (node.facts["loan"] for node in self if node.facts.get("loan"))
+        loans = (loan for node in self if (loan := node.facts.get("loan")))
         names = {loan["trial"] for loan in loans if loan["operator"] == operator} - {trial_file.stem}
         fix = f"To switch the loan to it, run invoke trial.bringup --trial {shlex.quote(str(trial_file))}"
         return [Finding("step-missing", f"The loan is for trial {name}, not {trial_file.stem}", fix) for name in names]

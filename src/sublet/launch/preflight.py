@@ -79,7 +79,7 @@ def _working(trial: Trial, fleet: Fleet) -> Fleet:
     """The nodes that take part, each with only the GPUs that it uses."""
     placed = launches.placements(trial, fleet)
     working = (each for each in fleet if placed[each.name].needs_runtime)
-    return Fleet({each.name: replace(each, host={**each.host, "gpus": placed[each.name].gpus}) for each in working})
+    return Fleet({each.name: replace(each, host={**each.host, "gpus": [*placed[each.name].gpus]}) for each in working})
 
 
 def _unfenced(trial: Trial, fleet: Fleet) -> Iterator[Finding]:

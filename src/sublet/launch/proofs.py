@@ -1,6 +1,6 @@
 """What the fabric role's scripts are asked, and what their answers mean."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sublet.engines import serve_flags
@@ -40,7 +40,7 @@ def wanted(trial: Trial, fleet: Fleet) -> Json:
     """A test is left out if the trial, or the head, waives all that it could find."""
     if not trial.runtime.ray:
         return {"fabric": None, "rehearsal": None}
-    head: Json = fleet.head.host if fleet.head else {"waive": [], "ray_port": 0}
+    head: Mapping[str, Any] = fleet.head.host if fleet.head else {"waive": [], "ray_port": 0}
     waived = {*trial.waive, *head["waive"]}
     gpus = max(serve_flags.gpus_needed(trial.flags(smoke)) for smoke in (False, True))
     tests = {"placement": "placement-failed", "collective": "fabric-collective", "speed": "fabric-slow"}

@@ -33,7 +33,7 @@ def served(run: runner.Run) -> dict[str, Any]:
         if not asked.get("answer"):
             continue
         endpoint = results.trials(run)[node]["serve"]["endpoint"]
-        loan = results.facts(run)[node]["loan"]
+        loan = results.loans(run)[node]
         return {
             "state": "serving",
             "loan": loan["id"],

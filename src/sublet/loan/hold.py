@@ -18,6 +18,7 @@ from sublet.playing import runner
 from sublet.playing.session import Session
 from sublet_node import durations
 from sublet_node.findings import Finding, Refusal
+from sublet_node.records import Loan
 
 KEEPS_ITS_LEASE = "The loan that is open keeps its lease; invoke trial.extend changes it."
 
@@ -111,7 +112,7 @@ def hold(
             renewal.drop_claim(session.inventory, loan_id, claim)
 
 
-def _say_what_stays(fleet: Fleet, loan: str, keep: bool, earlier: dict[str, Any] | None) -> None:
+def _say_what_stays(fleet: Fleet, loan: str, keep: bool, earlier: Loan | None) -> None:
     why = "--keep was passed" if keep else "this command did not open it"
     console.advise(f"Loan {loan} stays open, because {why}. End it with invoke trial.teardown.")
     if earlier:

@@ -7,6 +7,7 @@ from sublet.playing import results, runner
 from sublet_node import system
 from sublet_node.findings import Finding
 from sublet_node.lease import lease
+from sublet_node.records import Loan
 
 MOST_EVENTS = 8
 LOAN_KEYS = ("id", "trial", "operator", "opened", "deadline", "steps", "ending", "events", "fuse", "trouble", "damage")
@@ -22,17 +23,15 @@ def summarise(run: runner.Run) -> dict[str, Any]:
         server = {**server, "cause": Finding.from_json(server["cause"]).to_json()}
     nodes = {
         name: {
-            **{
-                which: found[which] and {key: found[which].get(key) for key in LOAN_KEYS}
-                for which in ("loan", "last_loan")
-            },
+            "loan": _shown(found["loan"]),
+            "last_loan": _shown(found["last_loan"]),
             "guard": {key: found.get("guard", {}).get(key) for key in ("problem", "overdue")},
             "ray": found["ray"],
             "residents": health.get(name, []),
         }
         for name, found in facts.items()
     }
-    loans = [node["loan"] for node in nodes.values() if node["loan"]]
+    loans = [each["loan"] for each in facts.values() if each["loan"]]
     if server.get("state") in ("serving", "failed"):
         state = server["state"]
     else:
@@ -43,7 +42,7 @@ def summarise(run: runner.Run) -> dict[str, Any]:
     return {
         "state": state,
         "trial": loans[0]["trial"] if loans else None,
-        "trial_file": next((each["loan"].get("trial_file") for each in facts.values() if each["loan"]), None),
+        "trial_file": loans[0].get("trial_file") if loans else None,
         "bringup": claim and {key: claim[key] for key in ("operator", "trial")},
         "head": head,
         "endpoint": endpoint and {key: endpoint[key] for key in ("host", "port", "model")},
@@ -52,6 +51,10 @@ def summarise(run: runner.Run) -> dict[str, Any]:
         "unknown": sorted({each.node for each in run.findings if each.node} - set(nodes)),
         "findings": [finding.to_json() for finding in run.findings],
     }
+
+
+def _shown(loan: Loan | None) -> dict[str, Any] | None:
+    return {key: loan.get(key) for key in LOAN_KEYS} if loan else None
 
 
 def endpoint_line(found: dict[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Any
+from typing import Any, cast
 
 from sublet import console
 from sublet.playing import results as read
@@ -13,6 +13,7 @@ from sublet_node.audit.audit import CHANGED, KEPT, ON_LOAN, UNKNOWN
 from sublet_node.findings import RESIDUE, Finding
 from sublet_node.lease import lease
 from sublet_node.ledger.ledger import by_operator
+from sublet_node.records import Host, Loan
 
 CATEGORIES = {KEPT: "kept on purpose", CHANGED: "changed by someone else", UNKNOWN: "unknown", RESIDUE: "RESIDUE"}
 
@@ -68,13 +69,13 @@ def dispose_of_weights(
     return disposal.describe(done, bool(problems)), problems
 
 
-def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict[str, Any]) -> None:
+def _say_what_is_outstanding(nodes: dict[str, Any], run: runner.Run, hosts: dict[str, Host]) -> None:
     """A node that was not reached has its residents in the inventory, and the same deadline as its peers."""
     loans = (facts["loan"] or facts["last_loan"] or {} for facts in read.facts(run).values())
     deadline = next((loan.get("deadline") for loan in loans if loan), None)
     for name, found in nodes.items():
         if not (found["reached"] or found["residents"] or found["missing"]):
-            residents = [each["name"] for each in hosts.get(name, {}).get("residents", [])]
+            residents = [each["name"] for each in hosts[name]["residents"]] if name in hosts else []
             found.update(outstanding=["stopping the trial", *residents, "the clean-up"], deadline=deadline)
 
 
@@ -122,7 +123,7 @@ def describe(outcome: dict[str, Any]) -> list[str]:
 
 def _headline(found: dict[str, Any]) -> str:
     if found["released"]:
-        return found["ending"] if found["ending"] and not by_operator(found) else "given back"
+        return found["ending"] if found["ending"] and not by_operator(cast(Loan, found)) else "given back"
     if found.get("missing"):
         return "UNKNOWN. It is in the loan, but not in this inventory"
     if not found["reached"]:

@@ -20,7 +20,7 @@ def run(session: Session, wanted: Protocol, label: str, cancelled: Callable[[], 
         session.play("bench_end")
         raise
     [(head, bench)] = results.benchmarks(done).items()
-    folder = paths.runs() / results.facts(done)[head]["loan"]["id"]
+    folder = paths.runs() / results.loans(done)[head]["id"]
     if not (found := "run" in results.collected(done)[head] and runs.Run(folder).measurement(bench)):
         fix = "Make room there, or set SUBLET_RUNS. The head keeps them, and teardown copies them again."
         raise refusal("disk-space", f"The measurements did not reach {folder}", fix)

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
-Json = dict[str, Any]
+from sublet_node.records import Json
 
 MISSING = "n/a"
 PHASES = ("cold", "unproven", "warm", "load")

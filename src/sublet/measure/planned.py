@@ -1,7 +1,6 @@
 """The plan for a server that is running, from what was recorded as it started: its trial file may have changed."""
 
 import re
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -12,8 +11,7 @@ from sublet.plan import machines, report
 from sublet.plan.planner import Planner
 from sublet.trial import Trial
 from sublet_node.findings import Refusal
-
-Json = dict[str, Any]
+from sublet_node.records import Json
 
 
 def as_launched(launch: Json) -> Json:

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from sublet import engines, paths
 from sublet.measure import figures, planned
@@ -16,8 +15,7 @@ from sublet_node.bench import recording
 from sublet_node.findings import refusal
 from sublet_node.lease import trials as kept_trials
 from sublet_node.reading import opened, whole
-
-Json = dict[str, Any]
+from sublet_node.records import Json
 
 FORMAT = 1
 MOST_BYTES = 512 << 20

@@ -1,12 +1,10 @@
 """A benchmark's telemetry, on the head's clock."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from sublet.measure import figures
 from sublet.measure.runs import Measurement
-
-Json = dict[str, Any]
+from sublet_node.records import Json
 
 # Seconds before the first request and after the last, to show the machines at rest.
 MARGIN = 2

@@ -1,14 +1,12 @@
 """A plan for a person to read, from its JSON."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import yaml
 
 from sublet.plan.settings import GIB
+from sublet_node.records import Json
 from sublet_node.system import amount
-
-Json = dict[str, Any]
 
 _STAGE_COLUMNS = {
     "experts": "experts",

@@ -1,12 +1,12 @@
 """What the controller reads of a run's results: `results.facts(run)` gives each node's facts, and so on."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Generic, TypedDict, TypeVar
 
 from sublet.playing.runner import Run
+from sublet_node.records import Facts, Host, Json, Loan
 
 T = TypeVar("T")
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ class Access(TypedDict):
     destination: str
 
 
-hosts = Reader[Json]("sublet_host")
-facts = Reader[Json]("sublet_facts")
+hosts = Reader[Host]("sublet_host")
+facts = Reader[Facts]("sublet_facts")
+loans = Reader[Loan]("sublet_facts", "loan")  # for a play that fails without one
 ssh = Reader[Access]("sublet_ssh")
 discovered = Reader[Json]("sublet_discover", "found")
 variables_set = Reader[Json]("set_fact", "ansible_facts")
@@ -63,7 +64,7 @@ server = Reader[Json]("sublet_server")
 benchmarks = Reader[str]("sublet_bench", "bench")
 clocks = Reader[dict[str, float] | None]("sublet_clock", "clock")
 
-deadlines = Reader[float | None]("sublet_deadline", "deadline")
+deadlines = Reader[int | None]("sublet_deadline", "deadline")
 health = Reader[list[Json]]("sublet_health", "residents")
 undone = Reader[Undone]("sublet_undo")
 collected = Reader[Collected]("sublet_collect")

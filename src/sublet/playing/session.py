@@ -11,6 +11,7 @@ from sublet.loan import lease
 from sublet.loan.steps import STEPS
 from sublet.playing import passwords, results, runner
 from sublet_node.findings import Refusal, refusal
+from sublet_node.records import Loan
 
 if TYPE_CHECKING:  # Status and teardown need no pydantic, which is slow to import.
     from sublet.launch.fleet import Fleet
@@ -112,7 +113,7 @@ class Session:
             console.confirm("Stop them?")
 
 
-def _down(loan: dict[str, Any] | None) -> set[str]:
+def _down(loan: Loan | None) -> set[str]:
     """The residents that the loan has stopped, or found stopped when it stopped the others."""
     if not loan:
         return set()

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from sublet.measure import bench, bottleneck, figures, telemetry
 from sublet.measure.figures import milliseconds, number
-from sublet.measure.runs import Json, Measurement
+from sublet.measure.runs import Measurement
 from sublet.measure.telemetry import Telemetry
 from sublet.report import chart
 from sublet.report.document import Code, Items, Part, Section, Table, Text
+from sublet_node.records import Json
 
 
 def gibibytes(size: float | None) -> str:

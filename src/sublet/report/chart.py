@@ -8,9 +8,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sublet.measure.runs import Json, Measurement
+from sublet.measure.runs import Measurement
 from sublet.measure.telemetry import READINGS, Series, Telemetry
 from sublet.report.document import Chart
+from sublet_node.records import Json
 
 _STYLE = {
     "font.size": 9,

@@ -7,8 +7,9 @@ from dataclasses import replace
 from sublet import engines
 from sublet.measure import figures
 from sublet.measure.figures import MISSING, number
-from sublet.measure.runs import Json, Measurement, Run
+from sublet.measure.runs import Measurement, Run
 from sublet.report.document import Section, Table, Text
+from sublet_node.records import Json
 
 
 def of(runs: Sequence[Run], reports: Sequence[Section]) -> Section:

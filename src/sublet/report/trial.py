@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from sublet import engines
 from sublet.measure import telemetry
 from sublet.measure.figures import MISSING, number
-from sublet.measure.runs import Json, Run
+from sublet.measure.runs import Run
 from sublet.report import benchmark, comparison
 from sublet.report.document import Items, Part, Section, Table, Text
 from sublet.sweep import ranking
 from sublet_node import system
 from sublet_node.audit.audit import CHANGED, UNKNOWN
 from sublet_node.findings import RESIDUE
+from sublet_node.records import Json
 
 NO_GPU = (
     "A lab run: it had no GPU. The model ran on CPUs that all the nodes share, and the GPU listing is a stand-in. "

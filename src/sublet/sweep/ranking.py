@@ -2,13 +2,11 @@
 
 import json
 from statistics import fmean
-from typing import Any
 
 from sublet.measure import figures
 from sublet.measure.figures import number
 from sublet.sweep.file import BASELINE
-
-Json = dict[str, Any]
+from sublet_node.records import Json
 
 MEASURES = {"total": "Total tokens/s", "stream": "Per stream", "first_token": "First token, s"}
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -18,8 +17,7 @@ from sublet.sweep.file import BASELINE, Variant
 from sublet.trial import Trial
 from sublet_node import files
 from sublet_node.findings import Refusal, refusal, standing
-
-Json = dict[str, Any]
+from sublet_node.records import Json
 
 FORMAT = 1
 _UNTRIED: Json = {"outcome": "untried", "reason": "", "notes": [], "passes": [], "benches": [], "seconds": None}

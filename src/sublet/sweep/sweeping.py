@@ -4,7 +4,6 @@ import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sublet import console, paths
 from sublet.launch import context
@@ -19,8 +18,7 @@ from sublet.sweep.file import BASELINE
 from sublet.sweep.record import Record
 from sublet_node import durations
 from sublet_node.findings import Finding, Refusal, refusal
-
-Json = dict[str, Any]
+from sublet_node.records import Json
 
 # What no variant causes, and what would fail the next one too.
 _ENDS_THE_SWEEP = {"unreachable", "loan-held", "step-missing", "bad-inventory", "disk-space", "gpu-busy"}

@@ -10,6 +10,7 @@ from invoke import Context
 from sublet.tasks.base import Text, command
 from sublet_node import layout
 from sublet_node.findings import refusal
+from sublet_node.records import Facts
 
 LOGS = ("serve", "smoke", "ray")
 
@@ -66,7 +67,7 @@ def ask(
     console.show({"prompt": prompt, "answer": asked["answer"]}, [asked["answer"].strip()], json)
 
 
-def _reach(inventory: Text, node: Text) -> tuple[str, dict[str, Any], dict[str, Any]]:
+def _reach(inventory: Text, node: Text) -> tuple[str, Facts, dict[str, Any]]:
     """A node's name, facts and SSH arguments; by default the head's. Other nodes may be down."""
     from sublet.playing import results
     from sublet.playing.session import Session
@@ -107,7 +108,7 @@ def logs(
     name, facts, arguments = _reach(inventory, node)
     loan = facts["loan"] or facts["last_loan"]
     written = [each for each in ([unit] if unit else LOGS) if loan and f"{each}.log" in loan["logs"]]
-    if not written:
+    if not loan or not written:
         raise refusal("step-missing", f"There is no {unit or 'trial'} log yet", "Run invoke trial.bringup.", name)
     path = f"{layout.LOGS}/{loan['id']}/{written[0]}.log"
     with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt), streams.while_read(transport.close):

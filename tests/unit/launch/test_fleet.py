@@ -1,5 +1,7 @@
+import launched
 import pytest
 from cli import ROOT
+from stand_ins import refused
 
 from sublet import trial
 from sublet.launch import environment
@@ -94,3 +96,13 @@ def test_infiniband_and_a_nodes_own_fabric_variables():
         "GLOO_SOCKET_IFNAME": "eth1",
         "NCCL_IB_DISABLE": "0",
     }
+
+
+def test_nodes_of_two_kinds_stop_every_step_unless_that_is_waived():
+    path = ROOT / "trials/qwen3.5-397b.yml"
+    mixed = launched.prepared(path)
+    mixed.nodes["node-c"].facts["machine"] = "aarch64"
+    with refused("unsupported-node", "node-c is aarch64"):
+        launched.given(path, mixed, "node-a")
+    mixed.nodes["node-a"].host["waive"] = ["unsupported-node"]
+    assert launched.given(path, mixed, "node-a")["name"] == path.stem

@@ -12,7 +12,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from .. import clock, layout, system
 from ..findings import Finding, Refusal, refusal
@@ -97,11 +97,11 @@ def take(
 
 def _switch(book: ledger.Ledger, loan: Loan) -> bool:
     """Only its operator changes a loan's trial. Another's copy of the same trial is at another path."""
-    trial: Loan = {key: loan[key] for key in ("trial", "trial_file", "engine") if key in loan}
+    trial = cast(Loan, {key: value for key, value in loan.items() if key in ("trial", "trial_file", "engine")})
     if loan["operator"] != book.loan["operator"] or trial.items() <= {"engine": "vllm", **book.loan}.items():
         return False
     which = "trial_file" if loan["trial"] == book.loan["trial"] else "trial"
-    book.note(f"switched from trial {book.loan.get(which)} to trial {loan[which]}")
+    book.note(f"switched from trial {book.loan.get(which)} to trial {loan.get(which)}")
     book.loan.update(trial)
     book.save()
     return True

@@ -11,8 +11,8 @@ from .. import files, layout, system
 from ..findings import Refusal, refusal
 from ..lease import claim, guard, lease, members
 from ..ledger import ledger
-from . import owners
 from ..records import Facts
+from . import owners
 from . import store as stores
 
 

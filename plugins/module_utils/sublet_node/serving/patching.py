@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import files, layout
 from ..findings import refusal
-from ..ledger import kinds, ledger
+from ..ledger import ledger
 from ..machine import access
 from ..records import Entry
 
