@@ -14,9 +14,9 @@ from statistics import mean
 import pytest
 
 DURATIONS = Path(__file__).with_name("durations.json")
-# These two lanes share no node, and run side by side. "fleet" follows them, and then "last".
+# These two lanes share no node, and run side by side, after "fleet" and before "last".
 SIDE_BY_SIDE = {"a": {"node-a", "node-c"}, "b": {"node-b"}}
-LANES = (*SIDE_BY_SIDE, "fleet", "last")
+LANES = ("fleet", *SIDE_BY_SIDE, "last")
 # Guesses, for a lab test of which no case has been timed.
 UNTIMED_SECONDS = {"a": 50, "b": 50, "fleet": 110, "last": 30}
 SLICE_SECONDS = 120
@@ -30,7 +30,7 @@ def nodes_of(item):
 def lane_of(item):
     if not item.get_closest_marker("lab"):
         return None
-    if item.get_closest_marker("last"):
+    if item.get_closest_marker("late") or item.get_closest_marker("last"):
         return "last"
     nodes = nodes_of(item)
     return next((lane for lane, its in SIDE_BY_SIDE.items() if nodes is not None and nodes <= its), "fleet")

@@ -11,7 +11,7 @@ from sublet.runtime import lock
 from sublet_node.files import fingerprint
 
 # The samples that the tests serve from the lab's own stores.
-TRIALS = [file for name in ("lab", "lab-no-ray") if (file := ROOT / f"trials/{name}.yml").exists()]
+TRIALS = [ROOT / f"trials/{name}.yml" for name in ("lab", "lab-no-ray")]
 RECIPES = ("lab/build-image", "roles/python_runtime/files/build-env.sh")
 
 
