@@ -1,6 +1,8 @@
-"""Runs a script of the fabric role's as a Ray driver on this node, and judges what it finds."""
+"""Runs a script of the fabric role's as a driver on the head, and judges what it finds.
 
-from pathlib import Path
+Without Ray it must first run on each other node, where it only starts the workers.
+"""
+
 from typing import Any
 
 from sublet.launch import proofs
@@ -9,24 +11,30 @@ from sublet_node.findings import Finding
 
 
 class ActionModule(ControllerAction):
-    def act(self, task_vars: Any, script: str, request: Any, id: str) -> dict[str, Any]:
-        """`id` is for the finding if the script itself fails."""
-        request = {**plain(request), "members": plain(task_vars["sublet_trial"]["members"])}
-        source = "\n".join(Path(self._find_needle("files", name)).read_text() for name in ("cluster.py", script))
+    def act(
+        self, task_vars: Any, script: str, request: Any, id: str, token: str = "", measured: Any = None
+    ) -> dict[str, Any]:
+        """`id` is for the finding if the script itself fails. `measured` is an earlier proof's, to be given again."""
+        host, has_ray = task_vars["sublet_host"], "addresses" not in request
+        request = proofs.among(plain(request), plain(task_vars["sublet_trial"]["members"]), str(host["head"]))
         arguments = {
-            "script": source.replace("\nfrom cluster import", "\nfrom __main__ import"),
+            "script": proofs.script(script, has_ray),
             "argument": request,
-            "user": task_vars["sublet_host"]["user"],
+            "user": host["user"],
             "timeout": proofs.most_seconds(request),
+            **({} if has_ray else {"node": task_vars["inventory_hostname"], "token": token}),
         }
-        result: dict[str, Any] = self._execute_module("sublet_probe", arguments, task_vars=task_vars)
+        module = "sublet_probe" if has_ray else "sublet_workers"
+        result: dict[str, Any] = self._execute_module(module, arguments, task_vars=task_vars)
         if result.get("failed"):
             return result
         if problem := result.get("problem"):
-            failure = Finding(id, f"The test did not finish: {problem}", "Read invoke trial.logs --unit ray.")
-            return self.judge(task_vars, [failure])
-        found = result["found"]
+            fix = "Read invoke trial.logs --unit ray." if has_ray else proofs.JOURNAL_FIX
+            return self.judge(task_vars, [Finding(id, f"The test did not finish: {problem}", fix)])
+        if not (found := result.get("found")):
+            return {}
         findings, warnings, lines = proofs.read(found)
         for line in lines:
             self.say(line)
-        return {**self.judge(task_vars, findings, warnings), **{key: found[key] for key in found.keys() & {"measured"}}}
+        measured = found.get("measured", measured)
+        return {**self.judge(task_vars, findings, warnings), **({"measured": measured} if measured else {})}

@@ -1,4 +1,4 @@
-"""Connects to every other node's Ray over the fabric."""
+"""Connects to every other node that takes part, over the fabric."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from ansible.module_utils.sublet_node.serving import reach
 
 
 def job(address: str, interface: str, members: Any, port: int, waive: list[str], dry_run: bool) -> dict[str, Any]:
-    peers = {name: member["address"] for name, member in members.items()}
-    conclude(standing(reach.findings(address, interface, peers, port), waive))
+    ends = {name: (member["address"], member.get("port", port)) for name, member in members.items()}
+    conclude(standing(reach.findings(address, interface, {name: end for name, end in ends.items() if end[1]}), waive))
     return {}
 
 

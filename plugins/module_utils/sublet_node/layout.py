@@ -43,6 +43,7 @@ TRANSFER_UNIT = "sublet-transfer.service"
 RAY_UNIT = "sublet-ray.service"
 SERVER_UNIT = "sublet-server.service"  # A second process on one node is sublet-server-2.service, and so on.
 BEACON_UNIT = "sublet-beacon.service"
+PROOF_UNIT = "sublet-proof.service"
 TELEMETRY_UNIT = "sublet-telemetry.service"
 
 # The server's unit writes this as it starts, so that an earlier attempt's errors are not read as this one's.

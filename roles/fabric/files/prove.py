@@ -1,11 +1,10 @@
 """Reads each node's settings back, tries the placement, runs a Gloo collective, and times the links from the head.
 
-One driver does it all, because Ray starts new workers for each.
+One driver does it all, because each driver needs new workers.
 """
 
 import importlib
 import json
-import os
 import shutil
 import subprocess
 import threading
@@ -14,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import ray
-from cluster import Failed, Peer, fail, form_group, gather, members, name_of, placement, report, request
+from cluster import Failed, Peer, fail, form_group, head, members, report, request
+from way import ask_variables, connect, gather, parcel, receive, run, try_placement, worker_on
 
 # Many frames long, so that a link that drops large ones shows.
 COLLECTIVE_VALUES = 1 << 20
@@ -42,10 +41,10 @@ class Node(Peer):
         torch.distributed.all_reduce(values)
         return [float(each) for each in values.unique()]
 
-    def fetch(self, wrapped: list[Any]) -> tuple[float, int]:
+    def fetch(self, sent: Any) -> tuple[float, int]:
         counter = self.interface / "statistics/rx_bytes"
         before, started = int(counter.read_text()), time.monotonic()
-        ray.wait(wrapped, fetch_local=True)
+        receive(sent)
         seconds = time.monotonic() - started
         # Some cards update their counters once a second or two.
         while (count := int(counter.read_text()) - before) < request["object_bytes"]:
@@ -61,14 +60,8 @@ class Node(Peer):
         self.iperf3.stdout.readline()
 
 
-def on(node: str) -> dict[str, Any]:
-    return {"num_cpus": 0, "resources": {f"node:{members[node]['address']}": 0.001}}
-
-
 def read_back() -> None:
-    read = ray.remote(lambda names: {name: os.environ.get(name) for name in names})
-    # Ray would retry for ever a task that its memory monitor kills.
-    asked = [(node, read.options(max_retries=0, **on(node)).remote(list(members[node]["fabric"]))) for node in members]
+    asked = [(node, ask_variables(node, list(members[node]["fabric"]))) for node in members]
     for node, seen in zip(members, gather("settings", "Reading a worker's settings", asked)):
         if seen != members[node]["fabric"]:
             fail("settings", node, f"A worker has {seen} and not {members[node]['fabric']}")
@@ -76,8 +69,8 @@ def read_back() -> None:
         raise Failed
 
 
-def iperf3(address: str, node: str, actor: Any) -> float | None:
-    peer = members[node]["address"]
+def iperf3(node: str, actor: Any) -> float | None:
+    address, peer = members[head]["address"], members[node]["address"]
     gather("transfer", "Starting iperf3", [(node, actor.serve_iperf3.remote(peer))])
     ends = ["--client", peer, "--bind", address, "--port", str(request["iperf_port"])]
     flags = [*ends, "--time", "2", "--parallel", "4"]
@@ -88,19 +81,17 @@ def iperf3(address: str, node: str, actor: Any) -> float | None:
     return None
 
 
-def time_links(head: str, actors: dict[str, Any], described: dict[str, Any]) -> None:
+def time_links(actors: dict[str, Any], described: dict[str, Any]) -> None:
     size = request["object_bytes"]
     for node, actor in list(actors.items())[1:]:
         # A new object each time, or a node could get it from another.
-        sent = ray.put(bytes(size))
-        [(seconds, count)] = gather(
-            "transfer", "Fetching an object from the head", [(node, actor.fetch.remote([sent]))]
-        )
+        sent = parcel(size)
+        [(seconds, count)] = gather("transfer", "Fetching an object from the head", [(node, actor.fetch.remote(sent))])
         del sent
-        ends = described[name_of(head)], described[node]
+        ends = described[head], described[node]
         report["measured"]["links"][node] = {
             "link_mbit": min(filter(None, (end["link_mbit"] for end in ends)), default=None),
-            "iperf3_mbit": iperf3(head, node, actor) if all(end["has_iperf3"] for end in ends) else None,
+            "iperf3_mbit": iperf3(node, actor) if all(end["has_iperf3"] for end in ends) else None,
             "object_mbit": size * 8 / seconds / 1e6,
             "object_bytes": size,
             "fabric_bytes": count,
@@ -118,19 +109,18 @@ def add_up(actors: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    head, tests = os.environ["RAY_ADDRESS"].rpartition(":")[0], request["tests"]
+    tests = request["tests"]
     report["measured"] = {"placement": None, "collective": None, "links": {}}
+    connect()
     read_back()
     if "placement" in tests:
-        with suppress(Failed), placement(head) as group:
-            addresses = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
-            placed = ray.util.placement_group_table(group)["bundles_to_node_id"]
-            report["measured"]["placement"] = [name_of(addresses[placed[bundle]]) for bundle in sorted(placed)]
+        with suppress(Failed):
+            report["measured"]["placement"] = try_placement()
     if not {"collective", "speed"} & set(tests):
         return
     actors = {
-        name: ray.remote(Node).options(**on(name)).remote(member["interface"], "collective" in tests)
-        for name, member in sorted(members.items(), key=lambda each: each[1]["address"] != head)
+        name: worker_on(name, Node, member["interface"], "collective" in tests)
+        for name, member in sorted(members.items(), key=lambda each: each[0] != head)
         if member["gpus"]
     }
     described = gather(
@@ -138,12 +128,9 @@ def main() -> None:
     )
     if "speed" in tests:
         with suppress(Failed):
-            time_links(head, actors, dict(zip(actors, described)))
+            time_links(actors, dict(zip(actors, described)))
     if "collective" in tests:
         add_up(actors)
 
 
-ray.init(logging_level="ERROR", log_to_driver=False)
-with suppress(Failed):
-    main()
-print(json.dumps(report))
+run(main, Node)

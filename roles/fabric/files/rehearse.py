@@ -1,4 +1,4 @@
-"""On the trial's GPUs, inside the Ray units: compiles and runs a kernel, and passes a tensor between every pair."""
+"""On the trial's GPUs, inside our units: compiles and runs a kernel, and passes a tensor between every pair."""
 
 import itertools
 import json
@@ -11,7 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cluster import Failed, Peer, form_group, gather, name_of, placement, report, request
+from cluster import COMPILER_FOLDERS, Failed, Peer, form_group, name_of, report, request
+from way import connect, gather, mark, run, whereabouts, workers_on_gpus
 
 # Above the size at which NCCL changes to the protocol that activations take.
 TENSOR_VALUES = 4 << 20
@@ -47,19 +48,19 @@ int main() {
 class Stage(Peer):
     def locate(self) -> tuple[str, str, int | None]:
         """Its node's address, its GPU, and that GPU's free MiB. It takes none of them yet."""
-        import ray
-
-        gpu = str(ray.get_runtime_context().get_accelerator_ids()["GPU"][0])
+        address, self.gpu = whereabouts()
         query = ["nvidia-smi", "--query-gpu=index,memory.free", "--format=csv,noheader,nounits"]
         rows = [row.split(", ") for row in subprocess.run(query, capture_output=True, text=True).stdout.splitlines()]
-        free = next((int(row[-1]) for row in rows if row[0] == gpu and row[-1].isdecimal()), None)
-        return str(ray.util.get_node_ip_address()), gpu, free
+        free = next((int(row[-1]) for row in rows if row[0] == self.gpu and row[-1].isdecimal()), None)
+        return address, self.gpu, free
 
     def wake(self) -> tuple[int, int] | None:
         """Its compute capability, after a first computation. None if a resident leaves no room after all."""
         import torch
 
         try:
+            if request["device"] == "cuda":
+                torch.cuda.set_device(os.environ["CUDA_VISIBLE_DEVICES"].split(",").index(self.gpu))
             assert torch.ones(8, device=request["device"]).sum().item() == 8
         except RuntimeError as error:
             if request["room_mib"] and ("out of memory" in str(error) or "busy or unavailable" in str(error)):
@@ -71,7 +72,7 @@ class Stage(Peer):
     def compile(self, compiler: str, architecture: str) -> None:
         """In a new folder of the real cache: that must take executables, and must not have the answer already."""
         os.makedirs(cache := os.environ["TRITON_CACHE_DIR"], exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache, prefix="rehearsal-") as folder:
+        with tempfile.TemporaryDirectory(dir=cache, prefix=COMPILER_FOLDERS.format(os.getpid())) as folder:
             if compiler == "triton":
                 Path(folder, "kernel.py").write_text(TRITON_KERNEL)
                 commands = [[sys.executable, "kernel.py"]]
@@ -82,7 +83,7 @@ class Stage(Peer):
                 if not shutil.which("ninja"):
                     raise RuntimeError("ninja is not on the PATH")
             for command in commands:
-                environment = {**os.environ, "TRITON_CACHE_DIR": folder}
+                environment = {**os.environ, "TRITON_CACHE_DIR": folder, "CUDA_VISIBLE_DEVICES": self.gpu}
                 done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
                 if done.returncode:
                     lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
@@ -103,16 +104,10 @@ class Stage(Peer):
             raise RuntimeError("it arrived changed")
 
 
-def rehearse(group: Any) -> bool:
+def rehearse(workers: list[tuple[str, Any]]) -> bool:
     """False if it must wait for the residents to leave."""
-    import ray
-    from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy as In
-
-    actors = [
-        ray.remote(Stage).options(num_cpus=0, num_gpus=1, scheduling_strategy=In(group, bundle)).remote()
-        for bundle in range(request["gpus"])
-    ]
-    places = gather("placement", "Starting a worker", [("", actor.locate.remote()) for actor in actors])
+    actors = [actor for _, actor in workers]
+    places = gather("placement", "Starting a worker", [(node, actor.locate.remote()) for node, actor in workers])
     if any((free or 0) < request["room_mib"] for _, _, free in places):
         return False
     stages = [(name_of(address), actor) for (address, _, _), actor in zip(places, actors)]
@@ -120,7 +115,7 @@ def rehearse(group: Any) -> bool:
     if None in capabilities:
         return False
     # GPUs of one kind on one node share their compilers.
-    kinds = {(node, capability): actor for (node, actor), capability in zip(stages, capabilities)}
+    kinds = {(node, tuple(capability)): actor for (node, actor), capability in zip(stages, capabilities)}
     for compiler in ("triton", "nvcc"):
         asked = [
             (node, actor.compile.remote(compiler, f"sm_{major}{minor}"))
@@ -141,20 +136,15 @@ def rehearse(group: Any) -> bool:
 
 
 def main() -> None:
-    # Ray's unit empties this folder as it starts, so a new cluster is rehearsed anew.
-    mark, scope = Path(os.environ["RAY_TMPDIR"], "ray/rehearsed"), json.dumps([request["gpus"], request["nvcc_on"]])
-    if mark.exists() and mark.read_text() == scope:
+    scope = json.dumps([request["gpus"], request["nvcc_on"]])
+    if mark().exists() and mark().read_text() == scope:
         return
-    import ray
-
-    ray.init(logging_level="ERROR", log_to_driver=False)
-    with placement(os.environ["RAY_ADDRESS"].rpartition(":")[0]) as group:
-        if not rehearse(group):
+    connect()
+    with workers_on_gpus(Stage) as workers:
+        if not rehearse(workers):
             report["said"].append("The GPUs have no room for the rehearsal, so it follows the quiet step.")
         elif not report["failures"]:
-            mark.write_text(scope)
+            mark().write_text(scope)
 
 
-with suppress(Failed):
-    main()
-print(json.dumps(report))
+run(main, Stage)

@@ -1,6 +1,6 @@
 ---
-# Each node's interfaces are set in its Ray unit, before Ray starts. This step keeps the server from
-# overwriting them with the head's, and proves that workers have them and can use them.
+# Each node's interfaces are set in step 6. This step proves that workers have them and can use them,
+# and keeps a server on Ray from overwriting them with the head's.
 - name: Load the host and the trial
   ansible.builtin.import_role:
     name: sublet
@@ -14,16 +14,16 @@
     members: "{{ sublet_trial.members }}"
     port: "{{ sublet_trial.ray_ports['node-manager-port'] }}"
     waive: "{{ sublet_trial.waive }}"
-  when: sublet_trial.cluster is not none and sublet_trial.members | length > 1
+  when: sublet_trial.proofs.fabric is not none and sublet_trial.takes_part and sublet_trial.members | length > 1
+
+# A running server holds the GPUs, and is proof enough.
+- name: Prove that workers have their settings, and can use them
+  ansible.builtin.include_tasks: prove.yml
+  when: sublet_trial.takes_part and not sublet_trial.server_running
 
 - name: Pin each node's own settings
   when: sublet_trial.cluster is not none and sublet_host.is_head
   block:
-    # A running server holds the GPUs, and is proof enough.
-    - name: Prove that workers have them, and can use them
-      ansible.builtin.include_tasks: prove.yml
-      when: not sublet_trial.server_running
-
     - name: Record the engine's settings folder
       sublet_record:
         step: fabric

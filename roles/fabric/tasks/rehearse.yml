@@ -1,13 +1,22 @@
 ---
-# Once for each cluster: in step 7 if the GPUs have room, and otherwise before the first weights load.
+# Once, until what it proved changes: in step 7 if the GPUs have room, and otherwise before the first weights load.
+- name: rehearse | See whether it has passed already
+  ansible.builtin.stat:
+    path: "{{ sublet_trial.proofs.rehearsal.mark }}-{{ fabric_rehearsal_device }}"
+    get_checksum: false
+    get_mime: false
+    get_attributes: false
+  register: __fabric_mark
+  when: sublet_host.is_head and 'mark' in sublet_trial.proofs.rehearsal
+
 - name: rehearse | Compile a kernel on each GPU, and pass a tensor between every pair
-  sublet_prove:
-    script: rehearse.py
-    request: "{{ sublet_trial.proofs.rehearsal | combine(__fabric_terms) }}"
-    id: rehearsal-failed
+  ansible.builtin.import_tasks: drive.yml
   vars:
+    __fabric_script: rehearse.py
+    __fabric_request: "{{ sublet_trial.proofs.rehearsal }}"
     __fabric_terms:
       deadline: "{{ fabric_rehearsal_timeout | int }}"
       device: "{{ fabric_rehearsal_device }}"
       room_mib: "{{ 0 if __fabric_is_last_chance | default(false) else fabric_rehearsal_room | int }}"
-  when: sublet_host.is_head
+    __fabric_id: rehearsal-failed
+  when: not hostvars[sublet_host.head].__fabric_mark.stat.exists | default(false)

@@ -1,8 +1,10 @@
 """What the fabric role's scripts are asked, and what their answers mean."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sublet import paths
 from sublet.engines import serve_flags
 from sublet.engines.vllm import log_lines
 from sublet.launch import preflight
@@ -34,6 +36,18 @@ _FAILURES = {
     "nvcc": {"id": "rehearsal-failed", "fix": log_lines.NVCC_FIX},
     "nccl": {"id": "rehearsal-failed", "fix": log_lines.NCCL_FIX},
 }
+_OPEN_THE_FABRIC = {
+    "id": "fabric-unreachable",
+    "fix": "Check its cable, let the GPU nodes reach each other on every port of the fabric, and give that one MTU.",
+}
+JOURNAL_FIX = f"journalctl -u {layout.PROOF_UNIT} on the node may say why."
+_WITHOUT_RAY = {
+    **_FAILURES,
+    "reach": _OPEN_THE_FABRIC,
+    "transfer": _OPEN_THE_FABRIC,
+    "settings": {"id": "fabric-mismatch", "fix": "Run invoke trial.bringup, which writes each node's settings anew."},
+    "placement": {"id": "rehearsal-failed", "fix": JOURNAL_FIX},
+}
 
 
 def wanted(trial: Trial, fleet: Fleet) -> Json:
@@ -54,6 +68,20 @@ def wanted(trial: Trial, fleet: Fleet) -> Json:
     return {"fabric": fabric, "rehearsal": None if "rehearsal-failed" in waived else rehearsal}
 
 
+def among(request: Json, members: Json, head: str) -> Json:
+    """With its nodes: all of them with Ray, and otherwise those that it gives an address."""
+    if addresses := request.get("addresses"):
+        members = {name: {**members[name], "address": address} for name, address in addresses.items()}
+    return {**request, "members": members, "head": head}
+
+
+def script(name: str, with_ray: bool) -> str:
+    """Three files as one program, in which each has the others' names already."""
+    names = ("cluster.py", "with_ray.py" if with_ray else "without_ray.py", name)
+    source = "\n".join((paths.home() / "roles/fabric/files" / each).read_text() for each in names)
+    return re.sub(r"^from (cluster|way) import .*", "", source, flags=re.MULTILINE)
+
+
 def most_seconds(request: Json) -> int:
     """Each stage has its own deadline. This one is for a driver that hangs."""
     return int(request["deadline"]) * 6 + 10 * len(request["members"]) + 5 * int(request["gpus"]) ** 2
@@ -61,17 +89,18 @@ def most_seconds(request: Json) -> int:
 
 def read(found: Json) -> tuple[list[Finding], list[Finding], list[str]]:
     """Findings, warnings, and lines to show."""
-    findings = [Finding.from_json({**each, **_FAILURES[each["stage"]]}) for each in found["failures"]]
+    meanings, sent = (_WITHOUT_RAY, "a stream") if found.get("without_ray") else (_FAILURES, "a Ray object")
+    findings = [Finding.from_json({**each, **meanings[each["stage"]]}) for each in found["failures"]]
     links = found.get("measured", {}).get("links", {})
     findings += (finding for node, link in links.items() for finding in _detour(node, link))
-    warnings = [warning for node, link in links.items() for warning in _slowness(node, link)]
-    return findings, warnings, [*found["said"], *(f"{node}: {_speeds(link)}" for node, link in links.items())]
+    warnings = [warning for node, link in links.items() for warning in _slowness(node, link, sent)]
+    return findings, warnings, [*found["said"], *(f"{node}: {_speeds(link, sent)}" for node, link in links.items())]
 
 
-def _speeds(link: Json) -> str:
+def _speeds(link: Json, sent: str) -> str:
     iperf = f"iperf3 {link['iperf3_mbit'] / 1000:.1f} Gbit/s, " if link["iperf3_mbit"] else ""
     nominal = f", on a link of {link['link_mbit'] / 1000:g}" if link["link_mbit"] else ""
-    return f"{iperf}a Ray object from the head at {link['object_mbit'] / 1000:.1f} Gbit/s{nominal}"
+    return f"{iperf}{sent} from the head at {link['object_mbit'] / 1000:.1f} Gbit/s{nominal}"
 
 
 def _detour(node: str, link: Json) -> Iterator[Finding]:
@@ -81,8 +110,8 @@ def _detour(node: str, link: Json) -> Iterator[Finding]:
         yield Finding("fabric-route", message, fix, node)
 
 
-def _slowness(node: str, link: Json) -> Iterator[Finding]:
+def _slowness(node: str, link: Json, sent: str) -> Iterator[Finding]:
     best = max(link["iperf3_mbit"] or 0, link["object_mbit"])
     if link["link_mbit"] and best < SLOW_SHARE * min(link["link_mbit"], ONE_STREAM_MBIT):
         fix = "Check the cable, the MTU, the card's PCIe width, and what else loads the link or the CPUs."
-        yield Finding("fabric-slow", f"The fabric is far below its speed: {_speeds(link)}", fix, node)
+        yield Finding("fabric-slow", f"The fabric is far below its speed: {_speeds(link, sent)}", fix, node)

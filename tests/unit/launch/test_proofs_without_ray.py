@@ -1,0 +1,233 @@
+"""The fabric role's real scripts without Ray: each node is a process on loopback, and torch is a stand-in."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from sublet.launch import proofs
+
+ADDRESSES = {"a": "127.0.0.1", "b": "127.0.0.2"}
+TOKEN = "7" * 64
+FOR_EVER = 3600  # A test that waited for such a deadline would fail on its own, shorter one.
+SEATS = [
+    {"node": node, "gpu": gpu, "sees": sees} for node, gpu, sees in [("a", 2, "2,3"), ("a", 3, "2,3"), ("b", 0, "0")]
+]
+
+# It notes its calls in $NOTES. $FAULT is Python that a call runs first, by its name.
+TORCH = """
+import json, os, signal, sys, time, types
+
+def called(name, *more):
+    with open(os.environ["NOTES"], "a") as notes:
+        print(json.dumps([name, os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"), *more]), file=notes)
+    exec(json.loads(os.environ["FAULT"]).get(name, ""))
+
+class Tensor:
+    def __init__(self, *_, **__): pass
+    sum = lambda self: self
+    item = lambda self: 8
+    unique = lambda self: [float(os.environ.get("SUM", 3))]
+
+full = arange = zeros_like = Tensor
+ones = lambda *_, **__: called("ones") or Tensor()
+equal, int32 = lambda *_: True, None
+cuda = types.SimpleNamespace(set_device=lambda n: called("set_device", n), get_device_capability=lambda: (9, 0))
+distributed = sys.modules["torch.distributed"] = types.SimpleNamespace(
+    TCPStore=lambda *_, **__: None,
+    init_process_group=lambda backend, **_: called("join", backend),
+    all_reduce=lambda _: called("all_reduce"),
+    send=lambda _, other: called("send", other),
+    recv=lambda *_: None,
+)
+"""
+KILLED = "os.kill(os.getpid(), signal.SIGKILL)"
+STUCK = f"time.sleep({FOR_EVER})"
+
+
+class Nodes:
+    def __init__(self, folder, stack):
+        self.folder, self.stack, self.hosts = folder, stack, {}
+        for name in ("lib/torch", "lib/triton", "bin", "work", "cache"):
+            (folder / name).mkdir(parents=True)
+        (folder / "lib/torch/__init__.py").write_text(TORCH)
+        # The kernel's program ends as it imports this.
+        (folder / "lib/triton/__init__.py").write_text("import torch\ntorch.called('triton')\nraise SystemExit")
+        (folder / "bin/nvidia-smi").write_text("#!/bin/sh\nprintf '0, 5000\\n2, 9000\\n3, 9000\\n'")
+        (folder / "bin/nvidia-smi").chmod(0o755)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+
+    def ask(self, script, **terms):
+        member = {"gpus": 1, "interface": "lo", "fabric": {"GLOO_SOCKET_IFNAME": "lo"}}
+        request = {
+            "addresses": ADDRESSES,
+            "port": self.port,
+            "deadline": FOR_EVER,
+            "tests": ["collective", "speed"],
+            "object_bytes": (3 << 20) + 5,
+            "gpus": 3,
+            "seats": SEATS,
+            "nvcc_on": [],
+            "device": "cuda",
+            "room_mib": 0,
+            "mark": str(self.folder / "rehearsed"),
+        }
+        self.script = proofs.script(script, with_ray=False)
+        self.request = proofs.among(request | terms, dict.fromkeys(["a", "b", "held"], member), "a")
+        return self
+
+    def process(self, request, variables, **options):
+        env = {
+            "PATH": str(self.folder / "bin"),
+            "PYTHONPATH": str(self.folder / "lib"),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "HOME": str(self.folder / "work/home"),
+            "TMPDIR": str(self.folder / "work/tmp"),
+            "TRITON_CACHE_DIR": str(self.folder / "cache"),
+            "GLOO_SOCKET_IFNAME": "lo",
+            "NOTES": str(self.folder / "notes"),
+            "FAULT": "{}",
+            "SUBLET_TOKEN": TOKEN,
+        }
+        argv = [sys.executable, "-S", "-c", self.script, json.dumps(request)]
+        process = self.stack.enter_context(
+            subprocess.Popen(argv, env=env | variables, cwd=self.folder / "work", **options)
+        )
+        self.stack.callback(process.terminate)
+        return process
+
+    def host(self, node, variables=None, **faults):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.bind("")
+            systemd.settimeout(60)
+            own = {"NOTIFY_SOCKET": "@" + systemd.getsockname()[1:].decode(), "FAULT": json.dumps(faults)}
+            self.hosts[node] = self.process({**self.request, "host_of": node}, own | (variables or {}))
+            assert systemd.recv(99) == b"READY=1"
+        return self
+
+    def drive(self):
+        self.found = json.loads(self.process(self.request, {}, stdout=subprocess.PIPE).communicate(timeout=120)[0])
+        self.assert_all_gone()
+        findings, _, self.lines = proofs.read(self.found)
+        assert not re.search(r"\bray\b", f"{findings} {self.lines}", re.IGNORECASE)
+        return [(each.node, each.id, each.message) for each in findings]
+
+    def calls(self, name=None):
+        notes = self.folder / "notes"
+        made = map(json.loads, notes.read_text().splitlines() if notes.exists() else [])
+        return [call[1:] for call in made if name in (None, call[0])]
+
+    def assert_all_gone(self):
+        assert [host.wait(60) for host in self.hosts.values()] == [0] * len(self.hosts)
+        for pid, *_ in self.calls():
+            status = Path(f"/proc/{pid}/status")
+            assert not status.exists() or "zombie" in status.read_text()
+        assert [*(self.folder / "work").iterdir(), *(self.folder / "cache").iterdir()] == []
+
+
+@pytest.fixture
+def nodes(tmp_path):
+    with ExitStack() as stack:
+        yield Nodes(tmp_path, stack)
+
+
+def test_the_link_is_measured_and_the_collective_run_among_the_nodes_that_take_part(nodes):
+    assert nodes.ask("prove.py").host("a").host("b").drive() == []
+    measured = nodes.found["measured"]
+    assert (measured["placement"], measured["collective"], list(measured["links"])) == (None, ["a", "b"], ["b"])
+    assert measured["links"]["b"]["fabric_bytes"] >= measured["links"]["b"]["object_bytes"] == (3 << 20) + 5
+    assert len(nodes.calls("all_reduce")) == 2
+
+
+@pytest.mark.parametrize(
+    ("variables", "id", "said"),
+    [({"GLOO_SOCKET_IFNAME": "eth9"}, "fabric-mismatch", "eth9"), ({"SUM": "2"}, "fabric-collective", "wrong sums")],
+)
+def test_a_wrong_setting_and_a_wrong_sum_are_found(nodes, variables, id, said):
+    [found] = nodes.ask("prove.py").host("a").host("b", variables).drive()
+    assert found[:2] == ("b", id) and said in found[2]
+
+
+@pytest.mark.parametrize(
+    ("on_a", "on_b", "said"),
+    [
+        (STUCK, "raise RuntimeError('no route')", "no route"),
+        (STUCK, KILLED, "killed by signal 9"),
+        ("raise RuntimeError('Connection closed by peer')", KILLED, "killed by signal 9"),
+    ],
+)
+def test_the_node_that_failed_is_blamed_without_waiting_for_its_peer(nodes, on_a, on_b, said):
+    [found] = nodes.ask("prove.py").host("a", all_reduce=on_a).host("b", all_reduce=on_b).drive()
+    assert found[:2] == ("b", "fabric-collective") and said in found[2]
+
+
+def test_only_the_node_that_is_late_is_named_at_the_deadline(nodes):
+    nodes.ask("prove.py").host("a").host("b", all_reduce=STUCK)
+    nodes.request["deadline"] = 5
+    assert nodes.drive() == [("b", "fabric-collective", "A Gloo all-reduce did not finish within 5 s")]
+
+
+def test_a_node_that_does_not_answer_is_unreachable(nodes):
+    with socket.socket() as closed:
+        closed.bind((ADDRESSES["b"], nodes.port))
+        [found] = nodes.ask("prove.py").host("a").drive()
+    assert found[:2] == ("b", "fabric-unreachable") and f"127.0.0.2:{nodes.port}" in found[2]
+
+
+def test_a_caller_without_the_token_gets_no_worker_and_hinders_nobody(nodes):
+    nodes.ask("prove.py").host("a").host("b")
+    there = (ADDRESSES["b"], nodes.port)
+    with socket.create_connection(there, 60), socket.create_connection(there, 60) as wrong:
+        wrong.sendall(b"8" * len(TOKEN))
+        assert wrong.recv(1) == b""
+        assert nodes.drive() == []
+
+
+def test_a_host_whose_driver_never_comes_ends_by_itself(nodes):
+    nodes.ask("prove.py", deadline=1).host("b").assert_all_gone()
+
+
+@pytest.mark.parametrize("ended", ["the driver", "the unit"])
+def test_nothing_is_left_of_a_rehearsal_that_is_ended_while_it_compiles(nodes, ended):
+    os.mkfifo(compiling := nodes.folder / "compiling")
+    nodes.ask("rehearse.py").host("a", triton=f"open({str(compiling)!r}, 'w').close(); {STUCK}").host("b")
+    driver = nodes.process(nodes.request, {}, stdout=subprocess.DEVNULL)
+    subprocess.run(["cat", compiling], timeout=60, check=True)
+    assert list((nodes.folder / "cache").iterdir())
+    driver.kill() if ended == "the driver" else nodes.hosts["a"].send_signal(signal.SIGTERM)
+    nodes.assert_all_gone()
+    assert not (nodes.folder / "rehearsed-cuda").exists()
+
+
+def test_each_gpu_is_rehearsed_as_its_launcher_will_see_it(nodes):
+    assert nodes.ask("rehearse.py").host("a").host("b").drive() == []
+    assert sorted(call[1:] for call in nodes.calls("set_device")) == [["0", 0], ["2,3", 0], ["2,3", 1]]
+    assert sorted(sees for _, sees in nodes.calls("triton")) == ["0", "3"]
+    assert len({tuple(call) for call in nodes.calls("send")}) == 6
+    assert nodes.lines == ["A tensor passed over nccl between every pair of 3 workers."]
+    assert (nodes.folder / "rehearsed-cuda").exists()
+
+
+@pytest.mark.parametrize(("room", "fault"), [(6000, ""), (1, "raise RuntimeError('CUDA out of memory')")])
+def test_the_rehearsal_waits_for_room(nodes, room, fault):
+    assert nodes.ask("rehearse.py", room_mib=room).host("a").host("b", ones=fault).drive() == []
+    assert "follows the quiet step" in nodes.lines[0]
+    assert not (nodes.folder / "rehearsed-cuda").exists()
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [("ones", "Using its GPU"), ("triton", "with triton"), ("join", "nccl group"), ("send", "b's GPU 0")],
+)
+def test_each_part_of_the_rehearsal_can_fail(nodes, call, said):
+    [found] = nodes.ask("rehearse.py").host("a").host("b", **{call: "raise RuntimeError('broken')"}).drive()
+    assert found[:2] == ("b", "rehearsal-failed") and said in found[2] and "broken" in found[2]
+    assert not (nodes.folder / "rehearsed-cuda").exists()
