@@ -236,7 +236,7 @@ def _admit(kind: type, workers: dict[int, socket.socket]) -> None:
     with socket.create_server((members[request["host_of"]]["address"], request["port"])) as listener:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
             systemd.sendto(b"READY=1", os.environ.pop("NOTIFY_SOCKET").replace("@", "\0", 1))
-        until, watched, mourned = time.monotonic() + request["deadline"], select.poll(), set()
+        until, watched, mourned = time.monotonic() + request["deadline"], select.poll(), set[int]()
         callers: dict[int, socket.socket] = {}
         watched.register(listener, select.POLLIN)
         while workers or time.monotonic() < until:

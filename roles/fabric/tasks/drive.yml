@@ -25,7 +25,7 @@
         measured: "{{ __fabric_found.measured | default(none) }}"
       when: not sublet_host.is_head
 
-- name: drive | {{ 'Test the fabric' if __fabric_script == 'prove.py' else 'Rehearse on the GPUs' }}
+- name: drive | {{ __fabric_doing }}
   sublet_prove: *proof
   register: __fabric_found
   when: sublet_host.is_head

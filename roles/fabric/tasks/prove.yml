@@ -1,7 +1,8 @@
 ---
-- name: prove | Read the workers' settings back, try Ray's placement, run a collective, and time the links
+- name: prove | Prove the fabric
   ansible.builtin.import_tasks: drive.yml
   vars:
+    __fabric_doing: Read the workers' settings back, run a collective, and time the links
     __fabric_tests: "{{ [] if ansible_check_mode else sublet_trial.proofs.fabric.tests }}"
     __fabric_script: prove.py
     __fabric_request: "{{ sublet_trial.proofs.fabric }}"

@@ -9,9 +9,10 @@
   register: __fabric_mark
   when: sublet_host.is_head and 'mark' in sublet_trial.proofs.rehearsal
 
-- name: rehearse | Compile a kernel on each GPU, and pass a tensor between every pair
+- name: rehearse | Rehearse
   ansible.builtin.import_tasks: drive.yml
   vars:
+    __fabric_doing: Compile a kernel on each GPU, and pass a tensor between every pair
     __fabric_script: rehearse.py
     __fabric_request: "{{ sublet_trial.proofs.rehearsal }}"
     __fabric_terms:
