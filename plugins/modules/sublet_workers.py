@@ -1,15 +1,24 @@
-"""Starts this node's workers for a proof without Ray, and on the head also runs the proof."""
-
 from __future__ import annotations
 
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node.module import serve
+from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
 from ansible.module_utils.sublet_node.serving import probe, workers
 
+DOCUMENTATION = """
+module: sublet_workers
+short_description: Starts this node's workers for a proof without Ray, and on the head also runs the proof
+description: On the head, gives the script's line of JSON as `found`. A script that fails is a `problem`.
+options:
+  script: {type: str, required: true, description: Python source.}
+  argument: {type: dict, required: true, description: "Passed to it as JSON, with `head`, `peers` and `deadline`."}
+  user: {type: str, required: true, description: The serving user.}
+  timeout: {type: int, required: true, description: The seconds that the proof may take.}
+  node: {type: str, required: true, description: This node's name.}
+  token: {type: str, required: true, description: What a caller must know to be given a worker.}
+"""
 
-def job(script: str, argument: Any, user: str, timeout: int, node: str, token: str, dry_run: bool) -> dict[str, Any]:
+
+def job(script: str, argument: Json, user: str, timeout: int, node: str, token: str) -> Json:
     try:
         seconds = timeout + argument["deadline"]
         workers.start(script, {**argument, "host_of": node}, user, token, argument["peers"], seconds)
@@ -21,12 +30,4 @@ def job(script: str, argument: Any, user: str, timeout: int, node: str, token: s
 
 
 if __name__ == "__main__":
-    arguments = {
-        "script": {"type": "str", "required": True},
-        "argument": {"type": "dict", "required": True},
-        "user": {"type": "str", "required": True},
-        "timeout": {"type": "int", "required": True},
-        "node": {"type": "str", "required": True},
-        "token": {"type": "str", "required": True, "no_log": True},
-    }
-    serve(AnsibleModule(arguments, supports_check_mode=True), job)
+    serve(AnsibleModule, job, script=HIDDEN, token=HIDDEN)
