@@ -32,6 +32,7 @@ BEACON_PORT_OFFSET = 12
 # Without Ray: where vLLM's launchers meet, and the first of the ports that show each process to be alive.
 MASTER_PORT_OFFSET = 13
 PROCESS_PORT_OFFSET = 21
+PROOF_PORT_OFFSET = 14
 
 # Units and drop-ins under /run are gone after a reboot. The timer is under /etc, since it must then end the loan.
 VOLATILE_UNITS = "/run/systemd"

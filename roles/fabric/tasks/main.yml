@@ -12,9 +12,8 @@
     address: "{{ sublet_facts.address }}"
     interface: "{{ sublet_host.fabric_interface }}"
     members: "{{ sublet_trial.members }}"
-    port: "{{ sublet_trial.ray_ports['node-manager-port'] }}"
     waive: "{{ sublet_trial.waive }}"
-  when: sublet_trial.proofs.fabric is not none and sublet_trial.takes_part and sublet_trial.members | length > 1
+  when: sublet_trial.members[inventory_hostname].port is not none and sublet_trial.members | length > 1
 
 # A running server holds the GPUs, and is proof enough.
 - name: Prove that workers have their settings, and can use them

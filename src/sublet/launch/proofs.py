@@ -7,10 +7,10 @@ from typing import Any
 from sublet import paths
 from sublet.engines import serve_flags
 from sublet.engines.vllm import log_lines
-from sublet.launch import preflight
+from sublet.launch import launches, preflight
 from sublet.launch.fleet import Fleet
 from sublet.trial import Trial
-from sublet_node import layout
+from sublet_node import files, layout
 from sublet_node.findings import Finding
 
 Json = dict[str, Any]
@@ -52,12 +52,14 @@ _WITHOUT_RAY = {
 
 def wanted(trial: Trial, fleet: Fleet) -> Json:
     """A test is left out if the trial, or the head, waives all that it could find."""
-    if not trial.runtime.ray:
+    if not (trial.runtime.ray or trial.runtime.engine.is_rehearsed):
         return {"fabric": None, "rehearsal": None}
     head: Mapping[str, Any] = fleet.head.host if fleet.head else {"waive": [], "ray_port": 0}
     waived = {*trial.waive, *head["waive"]}
     gpus = max(serve_flags.gpus_needed(trial.flags(smoke)) for smoke in (False, True))
     tests = {"placement": "placement-failed", "collective": "fabric-collective", "speed": "fabric-slow"}
+    if not trial.runtime.ray:
+        del tests["placement"]
     fabric = {
         "tests": [test for test, id in tests.items() if id not in waived],
         "gpus": gpus,
@@ -65,7 +67,29 @@ def wanted(trial: Trial, fleet: Fleet) -> Json:
         "iperf_port": head["ray_port"] + layout.IPERF_PORT_OFFSET,
     }
     rehearsal = {"gpus": gpus, "nvcc_on": preflight.nvcc_on(trial)}
-    return {"fabric": fabric, "rehearsal": None if "rehearsal-failed" in waived else rehearsal}
+    if not trial.runtime.ray:
+        hosts = _hosts(trial, fleet, head["ray_port"] + layout.PROOF_PORT_OFFSET)
+        variables = launches.environments(trial, fleet)
+        proved = [rehearsal, hosts, trial.runtime.key, [variables.get(name) for name in hosts["addresses"]]]
+        fabric |= hosts
+        rehearsal |= {**hosts, "mark": f"{layout.WORK}/rehearsed-{files.fingerprint(proved)}"}
+    return {
+        "fabric": fabric if launches.spans_nodes(trial, fleet) else None,
+        "rehearsal": None if "rehearsal-failed" in waived else rehearsal,
+    }
+
+
+def _hosts(trial: Trial, fleet: Fleet, port: int) -> Json:
+    """Where the workers are without Ray. Each GPU has a seat, from which it sees what its launcher will."""
+    runs = [launches.of(trial, fleet, smoke) for smoke in (False, True)[: 1 + (trial.smoke is not None)]]
+    seats: dict[tuple[str, int], Json] = {}
+    for process in (each for run in runs for each in run.processes if each.node in fleet.nodes):
+        seen = fleet.nodes[process.node].host["gpus"] if process.gpus is None else process.gpus
+        for gpu in seen:
+            seats.setdefault((process.node, gpu), {"node": process.node, "gpu": gpu, "sees": ",".join(map(str, seen))})
+    spans = launches.spans_nodes(trial, fleet)
+    addresses = {name: fleet.nodes[name].address if spans else "127.0.0.1" for name, _ in seats}
+    return {"addresses": addresses, "port": port, "peers": list(runs[0].peers or []), "seats": list(seats.values())}
 
 
 def among(request: Json, members: Json, head: str) -> Json:

@@ -5,7 +5,7 @@ import re
 from contextlib import contextmanager
 
 import yaml
-from cli import ROOT, ids, start
+from cli import ids, start
 from lab_nodes import NODES, is_active
 from pytest import fixture, mark
 from rig import SWITCHES, eventually, kill_tree, put
@@ -33,11 +33,7 @@ def without_ray(rig):
     def make(names, **variables):
         env = {"PYTHONPATH": f"{SWITCHES}/lib:/opt/lab/kernels", "OMP_NUM_THREADS": 1}
         settings = {"sublet_env": env, "sublet_waive": ["compiler-missing"], "fabric_rehearsal_device": "cpu"}
-        lent = rig(names, real=True, fabric_rehearsal_room=1, **settings, **variables)
-        trial = yaml.safe_load((ROOT / "trials/lab-no-ray.yml").read_text())
-        trial["runtime"]["lock"] = str(ROOT / "trials/locks/lab-no-ray.json")
-        trial["serve"]["pipeline-parallel-size"] = lent.stages
-        lent.trial.write_text(yaml.safe_dump(trial))
+        lent = rig(names, real=True, sample="lab-no-ray", fabric_rehearsal_room=1, **settings, **variables)
         for node in lent.nodes:
             put(node, f"{SWITCHES}/lib/triton/__init__.py", TRITON)
         lent.play("runtime", "lease", "shm", "ray")

@@ -10,8 +10,11 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import launched
 import pytest
+from cli import lab_trial
 
+from sublet import trial
 from sublet.launch import proofs
 
 ADDRESSES = {"a": "127.0.0.1", "b": "127.0.0.2"}
@@ -231,3 +234,35 @@ def test_each_part_of_the_rehearsal_can_fail(nodes, call, said):
     [found] = nodes.ask("rehearse.py").host("a").host("b", **{call: "raise RuntimeError('broken')"}).drive()
     assert found[:2] == ("b", "rehearsal-failed") and said in found[2] and "broken" in found[2]
     assert not (nodes.folder / "rehearsed-cuda").exists()
+
+
+def wanted(folder, gpus, stages, env=None, **changes):
+    path = lab_trial(folder, sample="lab-no-ray", serve={"pipeline-parallel-size": stages}, **changes)
+    fleet = launched.prepared(path, gpus)
+    for node in fleet:
+        node.host.update(waive=[], env=env or {})
+    return proofs.wanted(trial.load(path), fleet)
+
+
+def test_only_the_gpus_that_the_launchers_use_have_seats(tmp_path):
+    asked = wanted(tmp_path, {"a": [0, 1, 2, 3], "b": [1, 2, 5], "held": [0]}, stages=6)
+    assert asked["fabric"]["tests"] == ["collective", "speed"]
+    assert asked["fabric"]["addresses"] == asked["rehearsal"]["addresses"] == {"a": "192.0.2.1", "b": "192.0.2.2"}
+    assert asked["fabric"]["peers"] == ["localhost", "192.0.2.1", "192.0.2.2"]
+    seats = [f"{each['node']}{each['gpu']}:{each['sees']}" for each in asked["rehearsal"]["seats"]]
+    assert seats == ["a0:0,1", "a1:0,1", "a2:2,3", "a3:2,3", "b1:1,2", "b2:1,2"]
+
+
+def test_one_machine_has_only_the_rehearsal_and_on_loopback(tmp_path):
+    asked = wanted(tmp_path, {"a": [0, 1], "held": [0]}, stages=2)
+    assert asked["fabric"] is None
+    assert (asked["rehearsal"]["addresses"], asked["rehearsal"]["peers"]) == ({"a": "127.0.0.1"}, ["localhost"])
+    assert wanted(tmp_path, {"a": [0, 1]}, stages=2, waive=["rehearsal-failed"])["rehearsal"] is None
+
+
+def test_a_rehearsal_counts_until_what_it_proved_changes(tmp_path):
+    def mark(gpus=(0, 1), stages=2, **changes):
+        return wanted(tmp_path, {"a": list(gpus)}, stages, **changes)["rehearsal"]["mark"]
+
+    assert mark() == mark(lease="1h")
+    assert len({mark(), mark(stages=1), mark(gpus=(0, 2)), mark(env={"NCCL_P2P_DISABLE": "1"})}) == 4
