@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shlex
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,18 +25,20 @@ def start(script: str, argument: Any, user: str, token: str, peers: Sequence[str
         f"StandardInput=file:{lines}",
         *("KillMode=mixed", "OOMPolicy=continue"),  # The host says how a worker died, and clears up after it.
         *_LIKE_THE_SERVER,
-        *(["IPAddressDeny=any", f"IPAddressAllow={' '.join(peers)}"] if peers else []),
+        *["IPAddressDeny=any"] * bool(peers),
+        *(f"IPAddressAllow={peer}" for peer in peers),  # systemd-run takes a name such as localhost only by itself.
     ]
     unit = [f"--unit={layout.PROOF_UNIT}", "--description=sublet is testing the fabric or the GPUs"]
     command = shlex.join(["python", "-B", "-c", script, json.dumps(argument)])
     text = f". {layout.ENVIRONMENT}\nexport SUBLET_TOKEN={shlex.quote(token)}\nexec {command} < /dev/null\n"
     system.systemctl("stop", layout.PROOF_UNIT)  # An interrupted command's may still be waiting.
     files.replace(lines, text.encode(), 0o600)
+    since = f"--since=@{int(time.time())}"
     try:
         options = [f"--property={each}" for each in properties]
         done = system.run(["systemd-run", "--quiet", "--collect", *unit, *options, "/bin/sh", "-s"], seconds + 20)
     finally:
         os.unlink(lines)
     if done.returncode:
-        last = ["journalctl", "--quiet", "--output=cat", "--lines=1", f"_SYSTEMD_UNIT={layout.PROOF_UNIT}"]
+        last = ["journalctl", "--quiet", "--output=cat", "--lines=1", since, f"_SYSTEMD_UNIT={layout.PROOF_UNIT}"]
         raise OSError(f"its workers did not start: {system.run(last).stdout.strip() or system.complaint(done)}")
