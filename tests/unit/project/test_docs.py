@@ -1,5 +1,6 @@
 """The runbooks, playbooks, tasks and docs say the same things."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -32,6 +33,13 @@ def test_the_runbook_the_playbook_and_the_task_have_the_same_steps():
     for step, section in zip(STEPS, runbook.split("\n## ")[1:], strict=True):
         assert re.findall(r"^\*\*([\w ]+)", section, re.M) == ["Why", "Task", "By hand", "Verify", "Undo"]
         assert f"`invoke trial.{step}" in section
+
+
+def test_the_python_api_that_the_docs_list_exists():
+    rows = re.findall(r"^\| `(sublet[\w.]+)` \| (.*) \|$", (ROOT / "docs/architecture.md").read_text(), re.M)
+    assert len(rows) > 10
+    for module, names in rows:
+        assert set(re.findall(r"`(\w+)`", names)) <= set(dir(importlib.import_module(module))), module
 
 
 def test_the_runbook_serves_by_hand_with_the_reference_trials_flags():
