@@ -30,6 +30,8 @@ SILENT_SECONDS = 10
 # The peers of a worker that has died may be the first to complain.
 BLAME_SECONDS = 1
 CHUNK = 1 << 20
+# Linux's number. conda-forge builds Python against headers too old to name it.
+TCP_USER_TIMEOUT = 18
 
 token = os.environ.pop("SUBLET_TOKEN").encode()
 here = SimpleNamespace()  # In a worker: its `stream` to the driver, and its `gpu`.
@@ -64,7 +66,7 @@ def _notice_silence(link: socket.socket) -> None:
     link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
-    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, SILENT_SECONDS * 1000)
+    link.setsockopt(socket.IPPROTO_TCP, TCP_USER_TIMEOUT, SILENT_SECONDS * 1000)
 
 
 def _line(**message: Any) -> bytes:
@@ -234,8 +236,9 @@ def _host(kind: type) -> None:
 def _admit(kind: type, workers: dict[int, socket.socket]) -> None:
     """Until the driver has hung up, or if it never comes."""
     with socket.create_server((members[request["host_of"]]["address"], request["port"])) as listener:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-            systemd.sendto(b"READY=1", os.environ.pop("NOTIFY_SOCKET").replace("@", "\0", 1))
+        if notify := os.environ.pop("NOTIFY_SOCKET", None):  # A container has none.
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+                systemd.sendto(b"READY=1", notify.replace("@", "\0", 1))
         until, watched, mourned = time.monotonic() + request["deadline"], select.poll(), set[int]()
         callers: dict[int, socket.socket] = {}
         watched.register(listener, select.POLLIN)
