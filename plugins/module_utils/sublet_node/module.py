@@ -38,10 +38,7 @@ def serve(module_class: Any, job: Job, /, check_mode: bool = True, **more: Json)
     `more` adds to an argument's spec what a signature cannot say.
     """
     os.umask(0o022)
-    if not isinstance(module_class, type):  # TRANSITION
-        module = module_class  # TRANSITION
-    else:  # TRANSITION
-        module = module_class(argument_spec(job, **more), supports_check_mode=check_mode)
+    module = module_class(argument_spec(job, **more), supports_check_mode=check_mode)
     mode = {"dry_run": module.check_mode} if "dry_run" in inspect.signature(job).parameters else {}
     try:
         result = job(**mode, **module.params)

@@ -19,7 +19,7 @@ from sublet_node.residents import restoring
 from sublet_node.weights import shelf
 
 FOLDER = ROOT / "plugins/modules"
-NAMES = sorted(each.stem for each in FOLDER.glob("*.py") if "DOCUMENTATION" in each.read_text())  # TRANSITION
+NAMES = sorted(each.stem for each in FOLDER.glob("*.py"))
 WAITS = {name: getattr(restoring, name) for name in ("SETTLE_SECONDS", "BOOT_WAIT_SECONDS")}
 
 
