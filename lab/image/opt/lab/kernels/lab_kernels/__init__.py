@@ -1,4 +1,4 @@
-"""A vLLM platform plugin that runs the official CUDA wheel of 0.19.1 on CPUs.
+"""A vLLM platform plugin that runs the official CUDA wheels of 0.19.1 and 0.36.0 on CPUs.
 
 The lab's inventory puts it on PYTHONPATH. Scheduling, the model runner, pipeline stages and the
 Ray executor stay vLLM's own; only its compiled kernels are replaced.
@@ -6,6 +6,7 @@ Ray executor stay vLLM's own; only its compiled kernels are replaced.
 
 import os
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 
@@ -25,6 +26,6 @@ def _lower_priority() -> None:
 def platform() -> str:
     # Idle workers spin a core each, so our units give way to Ansible. The server's and Ray's must do so
     # alike: the server spins too as it waits, and would starve workers of a lower priority.
-    if "INVOCATION_ID" in os.environ:
+    if "INVOCATION_ID" in os.environ or "LAB_IMAGE" in os.environ:
         _lower_priority()
-    return "lab_kernels.platform.LabPlatform"
+    return f"lab_kernels.platform.{'Lab' if version('vllm').startswith('0.19.') else 'Current'}Platform"

@@ -21,7 +21,8 @@ def map_slots(
     out[:tokens] = table[request_of_token, position // size].long() * size + position % size
 
 
-def store(key: Any, value: Any, key_cache: Any, value_cache: Any, slots: Any, _isa: str) -> None:
+def store(key: Any, value: Any, key_cache: Any, value_cache: Any, slots: Any, _isa: str, **_: Any) -> None:
+    slots = slots[slots >= 0]  # The rest is padding.
     for new, cache in ((key, key_cache), (value, value_cache)):
         size = cache.shape[2]
         cache[slots // size, :, slots % size] = new[: len(slots)]
@@ -35,7 +36,8 @@ def _gather(cache: Any, blocks: Any, length: int) -> Any:
 def attend(**call: Any) -> None:
     if not call["causal"] or call["softcap"] or call["alibi_slopes"] is not None or call["s_aux"] is not None:
         raise NotImplementedError("The lab's kernels do plain causal attention only")
-    starts, window = call["query_start_loc"].tolist(), call["sliding_window"][0]
+    starts, window = call["query_start_loc"].tolist(), call["sliding_window"]
+    window = window[0] if isinstance(window, tuple) else window - 1  # How far back a token sees; if negative, all.
     for request, length in enumerate(call["seq_lens"].tolist()):
         new = slice(starts[request], starts[request + 1])
         query, blocks = call["query"][new], call["block_table"][request]

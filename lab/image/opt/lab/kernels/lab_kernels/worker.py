@@ -1,7 +1,5 @@
-"""vLLM's CPU worker over the lab's kernels. It shows in the stand-in GPU listing while it lives."""
+"""The CPU worker of vLLM 0.19.1, over the lab's kernels."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,9 +8,7 @@ from vllm.model_executor.layers.rotary_embedding.base import RotaryEmbedding
 from vllm.utils import cpu_triton_utils
 from vllm.v1.worker.cpu_worker import CPUWorker
 
-from lab_kernels import kernels
-
-HELD_MIB = 90000
+from lab_kernels import claims, kernels
 
 cpu_triton_utils.compute_slot_mapping_kernel.func = kernels.map_slots
 ops.cpu_attn_get_scheduler_metadata = lambda **_: None
@@ -29,8 +25,8 @@ class LabWorker(CPUWorker):
 
             [gpu] = ray.get_runtime_context().get_accelerator_ids()["GPU"]
         else:
-            gpu = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[self.local_rank]
-        Path(f"/run/lab-gpu/{os.getpid()}").write_text(f"{gpu} {HELD_MIB}")
+            gpu = claims.visible(self.local_rank)
+        claims.hold(gpu)
         super().init_device()
 
     def load_model(self, **options: Any) -> None:
