@@ -22,6 +22,14 @@
                 fix: Give --node a node with a GPU.
           when: not sublet_trial.gpus
 
+        - name: Refuse a trial whose runtime is an image
+          sublet_refuse:
+            findings:
+              - id: bad-argument
+                message: A trace cannot run in the trial's image
+                fix: Give --trial a trial of the same model whose runtime has releases.
+          when: sublet_trial.container is not none
+
         - name: Generate answers through the expert store
           sublet_probe:
             script: "{{ script }}"

@@ -10,7 +10,9 @@ from sublet.trial import Model
 class ActionModule(ControllerAction):
     _requires_connection = False
 
-    def act(self, task_vars: Any, model: Any, known: Any, held: Any, sources: Any, deep: bool) -> dict[str, Any]:
+    def act(
+        self, task_vars: Any, model: Any, known: Any, held: Any, sources: Any, deep: bool, holds: str = "checkpoint"
+    ) -> dict[str, Any]:
         model, hosts = Model.model_construct(**plain(model)), self.of_each(task_vars, "sublet_host")
         for node, host in hosts.items():  # Only the nodes whose GPUs the engine uses need the weights.
             host["gpus"] = list(self.variables_of(task_vars, node)["sublet_trial"]["gpus"])
@@ -21,6 +23,6 @@ class ActionModule(ControllerAction):
         if found:
             manifest, in_place, source = on_nodes.manifest(model, known, found, hosts, waived, self.say)
         else:
-            manifest, in_place, source = contents.manifest(model, known, self.say, deep), {}, {}
+            manifest, in_place, source = contents.manifest(model, known, self.say, deep, holds), {}, {}
         staging = work.staging(manifest, key, hosts, in_place, source, waived)
         return {"manifest": manifest, "work": {**staging, "has_origin": contents.is_in_reach(model)}}

@@ -22,8 +22,10 @@ class ActionModule(ControllerAction):
             "argument": request,
             "user": host["user"],
             "timeout": proofs.most_seconds(request),
-            **({} if has_ray else {"node": task_vars["inventory_hostname"], "token": token}),
         }
+        if not has_ray:
+            container = plain(task_vars["sublet_trial"]["container"])
+            arguments |= {"node": task_vars["inventory_hostname"], "token": token, "container": container}
         module = "sublet_probe" if has_ray else "sublet_workers"
         result: dict[str, Any] = self._execute_module(module, arguments, task_vars=task_vars)
         if result.get("failed"):

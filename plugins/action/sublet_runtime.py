@@ -19,6 +19,10 @@ class ActionModule(ControllerAction):
     ) -> dict[str, Any]:
         wanted = Runtime.model_validate(runtime)
         locked = lock.obtain(wanted, str(machine))
+        if wanted.image:
+            from sublet.runtime import images  # slow to import
+
+            return {"image": images.described(locked), "versions": {}, "cuda": False}
         packages = locked.for_node(gpu)
         if glibc:
             return self.judge(task_vars, list(suitability.findings(locked, gpu, str(glibc))))
@@ -26,7 +30,7 @@ class ActionModule(ControllerAction):
             from sublet.runtime.fetch import bundle  # slow to import, and needed once
 
             self.say(f"fetching {len(packages)} packages, {system.amount(sum(each.size for each in packages))}")
-            return {"files": bundle(locked, gpu)}
+            return {"files": bundle(locked, gpu, wanted)}
         decisive = ("python", *wanted.decisive())
         # conda-forge calls torch pytorch.
         versions = {each.name.replace("pytorch", "torch"): each.version for each in packages}

@@ -19,8 +19,7 @@ options:
 
 def job(dry_run: bool, patch: Json, runtime: Json, user: str, entries: list[Json] | None = None) -> Json:
     if not entries:
-        folder = runtime["folders"][patch["module"].partition(".")[0]]
-        return patching.plan(patch, folder, runtime["cache_tag"], user)
+        return patching.of_runtime(patch, runtime, user)
     if not dry_run:
         with ledger.covering(entries):
             patching.apply(patch, entries)

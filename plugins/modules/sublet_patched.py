@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.sublet_node.module import Json, serve
+from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
 from ansible.module_utils.sublet_node.serving import patching
 
 DOCUMENTATION = """
@@ -12,12 +12,13 @@ options:
   patches: {type: list, elements: dict, required: true, description: The trial's patches for this node.}
   user: {type: str, required: true, description: The serving user.}
   runtime: {type: dict, description: "The record of the trial's runtime, if the node has one."}
+  diffs: {type: str, default: "", description: "The trial's own diffs, packed."}
 """
 
 
-def job(patches: list[Json], user: str, runtime: Json | None = None) -> Json:
-    return {"unwanted": patching.unwanted(patches, runtime or {}, user)}
+def job(patches: list[Json], user: str, runtime: Json | None = None, diffs: str = "") -> Json:
+    return {"unwanted": patching.unwanted(patches, runtime or {}, user, diffs)}
 
 
 if __name__ == "__main__":
-    serve(AnsibleModule, job)
+    serve(AnsibleModule, job, diffs=HIDDEN)

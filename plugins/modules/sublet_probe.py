@@ -1,10 +1,12 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.findings import refusal
-from ansible.module_utils.sublet_node.module import Json, serve
+from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
+from ansible.module_utils.sublet_node.serving import diffs as own_diffs
 from ansible.module_utils.sublet_node.serving import probe
 
 DOCUMENTATION = """
@@ -20,6 +22,9 @@ options:
   prefix: {type: str, description: The environment. By default that of the loan's units.}
   env: {type: dict, default: {}, description: More variables.}
   timeout: {type: int, default: 300, description: The seconds that it may take.}
+  image: {type: dict, description: "The image to run it in, from the runtime's record."}
+  gpus: {type: list, elements: int, default: [], description: The GPUs that the image is given.}
+  diffs: {type: str, default: "", description: "The trial's diffs, packed. The script sees them applied."}
 """
 
 
@@ -32,9 +37,14 @@ def job(
     prefix: str | None = None,
     env: Json = {},
     timeout: int = 300,
+    image: Json | None = None,
+    gpus: list[int] = [],
+    diffs: str = "",
 ) -> Json:
+    place = probe.Place(user, prefix, env, image, gpus)
     try:
-        return {"found": probe.run(script, argument, user, prefix, env, timeout)}
+        shadow = partial(own_diffs.shadow, own_diffs.plan(diffs, place)) if diffs else None
+        return {"found": probe.run(script, argument, place, timeout, shadow)}
     except OSError as error:
         if id:
             raise refusal(id, str(error), fix) from error
@@ -42,4 +52,4 @@ def job(
 
 
 if __name__ == "__main__":
-    serve(AnsibleModule, job)
+    serve(AnsibleModule, job, diffs=HIDDEN)

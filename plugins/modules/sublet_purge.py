@@ -6,13 +6,14 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.findings import RESIDUE, Finding
 from ansible.module_utils.sublet_node.lease import claim
 from ansible.module_utils.sublet_node.ledger import ledger
+from ansible.module_utils.sublet_node.machine import images
 from ansible.module_utils.sublet_node.machine import store as stores
 from ansible.module_utils.sublet_node.module import Json, serve
 from ansible.module_utils.sublet_node.weights import holdings
 
 DOCUMENTATION = """
 module: sublet_purge
-short_description: Removes the environments and caches that the store keeps for the next trial
+short_description: Removes the environments, images and caches that the store keeps for the next trial
 description: Gives what was removed, and a finding for what is in use.
 options:
   store: {type: str, required: true, description: The node's sublet_store.}
@@ -38,6 +39,9 @@ def job(
             if reader := holdings.reader_of(folder):
                 message = f"{folder} was not purged, because {reader} is using it"
                 findings.append(Finding(RESIDUE, message, "Purge again when that has ended.").to_json())
+            elif not (dry_run or plan) and (problem := images.discard(folder)):
+                message = f"The image of {folder} was not purged: {problem}"
+                findings.append(Finding(RESIDUE, message, "Purge again when no container uses it.").to_json())
             else:
                 due.append(folder)
         removed = stores.purge(store, dry_run or plan, due)

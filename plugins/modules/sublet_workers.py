@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import sys
+
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
 from ansible.module_utils.sublet_node.serving import probe, workers
@@ -15,16 +17,21 @@ options:
   timeout: {type: int, required: true, description: The seconds that the proof may take.}
   node: {type: str, required: true, description: This node's name.}
   token: {type: str, required: true, description: What a caller must know to be given a worker.}
+  container: {type: dict, description: "For a trial with an image: that, and what its container is given."}
 """
 
 
-def job(script: str, argument: Json, user: str, timeout: int, node: str, token: str) -> Json:
+def job(
+    script: str, argument: Json, user: str, timeout: int, node: str, token: str, container: Json | None = None
+) -> Json:
     try:
         seconds = timeout + argument["deadline"]
-        workers.start(script, {**argument, "host_of": node}, user, token, argument["peers"], seconds)
+        workers.start(script, {**argument, "host_of": node}, user, token, argument["peers"], seconds, container)
         if node != argument["head"]:
             return {}
-        return {"found": probe.run(script, argument, user, None, {"SUBLET_TOKEN": token}, timeout)}
+        # The driver needs only the standard library, and so no container.
+        place = probe.Place(user, env={"SUBLET_TOKEN": token}, python=sys.executable if container else "python")
+        return {"found": probe.run(script, argument, place, timeout)}
     except OSError as error:
         return {"problem": str(error)}
 

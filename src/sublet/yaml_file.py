@@ -47,13 +47,13 @@ def build(root: yaml.Node | None) -> object:
 
 
 def keep_as_text(root: yaml.Node | None, *keys: str) -> None:
-    """YAML would read 3.10 as 3.1, and a short commit of digits as a number."""
-    node = root
-    for key in keys:
-        entries = node.value if isinstance(node, yaml.MappingNode) else []
-        node = next((value for name, value in entries if name.value == key), None)
-    if isinstance(node, yaml.ScalarNode) and node.tag.endswith((":int", ":float", ":timestamp")):
-        node.tag = "tag:yaml.org,2002:str"
+    """YAML would read 3.10 as 3.1, and a short commit of digits as a number. A key of * stands for each."""
+    if keys:
+        for name, value in root.value if isinstance(root, yaml.MappingNode) else []:
+            if keys[0] in (name.value, "*"):
+                keep_as_text(value, *keys[1:])
+    elif isinstance(root, yaml.ScalarNode) and root.tag.endswith((":int", ":float", ":timestamp", ":bool")):
+        root.tag = "tag:yaml.org,2002:str"
 
 
 def _at_line(error: yaml.MarkedYAMLError) -> str:

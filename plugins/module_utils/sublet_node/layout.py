@@ -13,7 +13,9 @@ WORK = f"{STATE}/work"
 RUN = "/run/sublet"
 ENVIRONMENT = f"{RUN}/env.sh"
 MODEL = f"{RUN}/model"
+COMPANIONS = f"{RUN}/models"  # links to a tokenizer, a draft model or a LoRA that a flag names
 HOOK = f"{RUN}/hook"
+PATCHED = f"{RUN}/patched"  # packages with the trial's diffs, where the installed ones may not be changed
 ENGINE_CONFIG = f"{RUN}/engine"
 MOE_CONFIGS = f"{RUN}/moe-configs"
 ENDPOINT = f"{RUN}/endpoint.json"
@@ -54,6 +56,9 @@ STOP_MARK = "sublet: stopped"
 
 # Our units run with this group, so what they leave in /dev/shm can be told from the same user's other files.
 GROUP = "sublet-loan"
+
+# Marks a container that sublet made.
+CONTAINER_LABEL = "sublet.trial"
 
 # Marks a serving user that sublet made, in its passwd comment.
 USER_COMMENT = "sublet trial"

@@ -27,6 +27,7 @@ class Host(TypedDict):
     rate_limit: int | None
     downloads: bool
     environment: str | None
+    container_engine: str | None
     env: Json
     cuda_home: str
     ray_port: int
@@ -127,6 +128,7 @@ class Entry(TypedDict, total=False):
     sha256: str
     mark: str
     follows: str
+    diffs: str
     size: int
     uid: int
     gid: int

@@ -41,3 +41,8 @@
   vars:
     __checkpoint_work: "{{ __checkpoint_listed.work }}"
   when: inventory_hostname in __checkpoint_work.places
+
+- name: Stage the tokenizers, draft models and LoRAs that the flags name
+  ansible.builtin.include_tasks: companion.yml
+  loop: "{{ range(sublet_trial.companions | length) | list }}"
+  loop_control: {loop_var: __checkpoint_number}

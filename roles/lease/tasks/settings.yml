@@ -14,3 +14,4 @@
       gpus: "{{ sublet_trial.gpus }}"
       runtime: "{{ sublet_trial.runtime }}"
       checkpoint: "{{ sublet_trial.checkpoint }}"
+      companions: "{{ sublet_trial.companions | map(attribute='path') | select | list }}"

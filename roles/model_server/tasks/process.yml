@@ -11,6 +11,19 @@
     dest: "{{ __model_server_process.script }}"
     mode: "0644"
 
+- name: process | Arrange its container
+  sublet_container:
+    step: serve
+    unit: "{{ __model_server_process.unit }}"
+    script: "{{ __model_server_process.script }}"
+    wanted: "{{ sublet_trial.container | combine(__model_server_limits) }}"
+  vars:
+    __model_server_limits:
+      peers: "{{ __model_server_process.peers }}"
+      memory: "{{ __model_server_ram.ram - __model_server_ram.ram_of_others if __model_server_ram else none }}"
+  register: __model_server_container
+  when: sublet_trial.container is not none
+
 - name: process | Start it
   ansible.builtin.import_role:
     name: sublet
@@ -22,5 +35,6 @@
       description: "{{ sublet_trial.engine.title }}"
       script: "{{ __model_server_process.script }}"
       log: "{{ __model_server_logs }}/{{ __model_server_process.name }}.log"
-      beside: "{{ __model_server_room.hardware | default(none) }}"
+      beside: "{{ __model_server_ram }}"
+      container: "{{ none if __model_server_container is skipped else __model_server_container }}"
       peers: "{{ __model_server_process.peers }}"

@@ -56,7 +56,11 @@
         waive: "{{ sublet_trial.waive }}"
       when: not ansible_check_mode
 
-- name: start | Give the GPU nodes the launch's files, such as tuned MoE configurations
+- name: start | Link the other models that the flags name
+  ansible.builtin.include_tasks: link.yml
+  when: sublet_trial.gpus | length > 0 and __model_server_run.links | length > 0 and not ansible_check_mode
+
+- name: start | Give the GPU nodes the launch's files, such as a chat template or tuned MoE configurations
   when: sublet_trial.gpus | length > 0 and __model_server_run.files | length > 0
   block:
     - name: start | Record their folders

@@ -5,7 +5,7 @@
     name: python_runtime
     tasks_from: flags.yml
   vars:
-    __python_runtime_parser: "{{ sublet_trial.runtime.path }}"
+    __python_runtime_parser: "{{ sublet_trial.runtime }}"
   when: sublet_trial.runtime.accepted | default(none) != sublet_trial.engine.digest
 
 - name: vet | See that a new port is free

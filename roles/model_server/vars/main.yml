@@ -5,6 +5,7 @@ __model_server_logs: "{{ sublet_host.layout.logs }}/{{ sublet_facts.loan.id }}"
 __model_server_endpoint: >-
   {{ __model_server_run.endpoint | combine({'log': __model_server_logs ~ '/' ~ model_server_run ~ '.log'}) }}
 __model_server_own: "{{ __model_server_run.processes | selectattr('node', 'eq', inventory_hostname) }}"
+__model_server_ram: "{{ __model_server_room.hardware | default(none) }}"
 __model_server_poll_seconds: 10
 __model_server_state: "{{ hostvars[sublet_host.head].__model_server_found.state | default('stopped') }}"
 __model_server_answered: "{{ __model_server_found if __model_server_ready is skipped else __model_server_ready }}"

@@ -6,11 +6,13 @@ import json
 import os
 import platform
 import re
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
+IN_IMAGE = bool(os.environ.get("SUBLET_IN_IMAGE"))  # Its commands may be anywhere on its own PATH.
 
 
 def stranger_that_runs(command: Path) -> str:
@@ -46,12 +48,14 @@ for name in json.loads(sys.argv[1]):
         decisive[name] = versions[name].partition("+")[0]
     spec = importlib.util.find_spec(name)
     # Ray and vLLM are started by their commands, so a package without its command is no use.
-    runnable = name not in ("ray", "vllm") or os.access(BIN / name, os.X_OK)
+    runnable = name not in ("ray", "vllm") or shutil.which(name, path=None if IN_IMAGE else BIN)
     if spec and spec.origin and name in versions and runnable:
         folders[name] = os.path.dirname(spec.origin)
         decisive[name] = versions[name].partition("+")[0]
 
-for name in ("ray", "vllm"):
+if IN_IMAGE and "vllm" not in folders:
+    sys.exit("The image has no vLLM: python3 must find the package, and the command vllm must be on its PATH")
+for name in () if IN_IMAGE else ("ray", "vllm"):
     if name in folders and (stranger := stranger_that_runs(BIN / name)):
         sys.exit(f"{BIN / name} is run by {stranger}, and not by that environment's own Python")
 if os.environ.get("SUBLET_NEEDS_CUDA") and "torch" in folders and lacks_cuda(folders["torch"]):
@@ -63,4 +67,6 @@ found = {
     "cache_tag": sys.implementation.cache_tag,
     "packages": versions,
 }
+if IN_IMAGE:
+    found["variables"] = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
 print(json.dumps(found))

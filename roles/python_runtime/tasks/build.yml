@@ -6,7 +6,7 @@
       {{ 'cannot be used: ' ~ __python_runtime_existing.problem if 'problem' in __python_runtime_existing
       else 'has ' ~ __python_runtime_existing.found.versions | to_json }};
       the trial needs {{ __python_runtime_differences | items2dict | to_json }}
-  when: sublet_host.environment is not none
+  when: __python_runtime_may_adopt
 
 - name: build | Say what check mode cannot show
   ansible.builtin.debug:

@@ -5,8 +5,12 @@
   vars:
     __sublet_borrowing: false
 
+- name: Give each node that the engine uses the trial's image
+  ansible.builtin.include_tasks: image.yml
+  when: sublet_trial.settings.runtime.image is not none
+
 - name: Give each node that the engine uses its environment
-  when: sublet_trial.takes_part
+  when: sublet_trial.takes_part and sublet_trial.settings.runtime.image is none
   block:
     - name: Read the lock, or resolve one
       sublet_runtime:
@@ -24,7 +28,7 @@
         user: "{{ sublet_host.user }}"
         env: "{{ __python_runtime_demands }}"
       register: __python_runtime_existing
-      when: sublet_host.environment is not none
+      when: __python_runtime_may_adopt
 
     - name: Look for an environment of ours
       ansible.builtin.stat:

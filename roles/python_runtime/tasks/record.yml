@@ -5,19 +5,27 @@
     argument: "{{ sublet_trial.engine.packages }}"
     prefix: "{{ __python_runtime_prefix }}"
     user: "{{ sublet_host.user }}"
-    env: "{{ __python_runtime_demands }}"
+    env: "{{ {'SUBLET_IN_IMAGE': '1'} if __python_runtime_image else __python_runtime_demands }}"
+    image: "{{ __python_runtime_image }}"
+    gpus: "{{ sublet_host.gpus }}"
     id: runtime-failed
-    fix: Delete {{ __python_runtime_ours }} on the node, then run invoke trial.runtime again.
+    fix: >-
+      {{ 'Use an image in which any user can run sh, python3 and vllm, and see that the engine can give it a GPU.'
+         if __python_runtime_image
+         else 'Delete ' ~ __python_runtime_ours ~ ' on the node, then run invoke trial.runtime again.' }}
   register: __python_runtime_new
   when: not __python_runtime_adopted
 
+- name: record | See that the trial's diffs apply
+  sublet_diffs:
+    state: checked
+    diffs: "{{ sublet_trial.diffs }}"
+    runtime: "{{ __python_runtime_wanted }}"
+    user: "{{ sublet_host.user }}"
+    env: "{{ __python_runtime_wanted.variables | default({}) | combine(sublet_trial.variables) }}"
+  when: sublet_trial.diffs | length > 0 and sublet_trial.gpus | length > 0
+
 - name: record | Check the versions and write them down
-  vars:
-    __python_runtime_found: "{{ (__python_runtime_existing if __python_runtime_adopted else __python_runtime_new).found }}"
-    # An engine takes a while to import, so the record remembers which commands its parser has accepted.
-    __python_runtime_wanted: >-
-      {{ __python_runtime_found | combine({'format': 1, 'path': __python_runtime_prefix,
-         'adopted': __python_runtime_adopted, 'accepted': sublet_trial.engine.digest if sublet_host.is_head else none}) }}
   when: sublet_trial.runtime != __python_runtime_wanted
   block:
     - name: record | Refuse an environment that is not the locked one
@@ -31,7 +39,7 @@
     - name: record | Check the trial's flags
       ansible.builtin.import_tasks: flags.yml
       vars:
-        __python_runtime_parser: "{{ __python_runtime_prefix }}"
+        __python_runtime_parser: "{{ __python_runtime_wanted }}"
       when: sublet_host.is_head
 
     - name: record | Make the folder for records

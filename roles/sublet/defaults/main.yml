@@ -16,6 +16,7 @@ sublet_reserve: 1GiB
 sublet_rate_limit:
 sublet_downloads: true
 sublet_environment:
+sublet_container_engine:
 sublet_env: {}
 sublet_cuda_home: /usr/local/cuda
 sublet_ray_port: 26379

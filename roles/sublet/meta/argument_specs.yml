@@ -120,6 +120,10 @@ argument_specs:
       sublet_environment:
         description: An existing Python environment to adopt if it matches the trial.
         type: str
+      sublet_container_engine:
+        description: The engine that runs a trial's image; by default the first that can give a container a GPU.
+        type: str
+        choices: [docker, podman]
       sublet_env:
         description: >-
           More variables for Ray, its workers and the server. A `PATH` here is added to ours. Others can read them, so

@@ -1,7 +1,8 @@
 ---
 # Starts one of our scripts as a unit. __sublet_service has its step, unit, description, script and log,
 # and may have last_words: other files whose ends are copied to the log when it stops; beside:
-# a result of sublet_hardware, so that the unit leaves others their RAM; and peers: all that it may talk with.
+# a result of sublet_hardware, so that the unit leaves others their RAM; peers: all that it may talk with;
+# and container: a result of sublet_container.
 - name: service | Record the unit
   sublet_record:
     step: "{{ __sublet_service.step }}"

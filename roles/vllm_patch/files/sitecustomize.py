@@ -24,6 +24,8 @@ class PatchingLoader(importlib.machinery.SourceFileLoader):
         for patch in PATCHES:
             if patch["module"] == fullname:
                 source = source.replace(patch["before"].encode(), patch["after"].encode())
+                if patch["landmark"].encode() in source and patch["obstacle"].encode() not in source:
+                    continue  # An image's source is first seen here, and this release needs no patch.
                 if patch["after"].encode() not in source:
                     raise ImportError(f"{self.path} is not source that {patch['name']} knows")
                 print(f"sublet: patched {fullname} at import ({patch['name']})", file=sys.stderr)

@@ -10,6 +10,7 @@
     patches: "{{ sublet_trial.patches if sublet_trial.gpus else [] }}"
     runtime: "{{ sublet_trial.runtime }}"
     user: "{{ sublet_host.user }}"
+    diffs: "{{ sublet_trial.diffs if sublet_trial.gpus else '' }}"
   register: __vllm_patch_earlier
   when: "'patch' in sublet_facts.loan.steps"
 
@@ -24,3 +25,7 @@
     loop_var: __vllm_patch_each
     label: "{{ __vllm_patch_each.name }}"
   when: sublet_trial.gpus | length > 0
+
+- name: Apply the trial's own diffs
+  ansible.builtin.include_tasks: diffs.yml
+  when: sublet_trial.gpus | length > 0 and sublet_trial.diffs | length > 0

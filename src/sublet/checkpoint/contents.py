@@ -1,5 +1,6 @@
 """A checkpoint's manifest: its files, their sizes and their hashes."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -20,6 +21,11 @@ from sublet_node.weights.structure import Damage
 BLOCK = 4 << 20
 # A checkpoint up to this size goes through the hub's cache. A larger one is streamed, and needs no room here.
 CACHED_BYTES = 1 << 30
+# For a folder that a flag names, and that is no whole checkpoint: one of these files, and what it then is.
+_MUST_HAVE = {
+    "adapter": (["adapter_config.json"], "a LoRA"),
+    "settings": (["tokenizer.json", "*config.json", "*.model", "tekken.json"], "a tokenizer or a configuration"),
+}
 
 
 def key(model: Model) -> str:
@@ -58,7 +64,9 @@ def verify(
     return folder.verify(memo, wanted, _Spoken(say), deep, stop_early)
 
 
-def manifest(model: Model, known: Manifest | None, say: Callable[[str], None], deep: bool = False) -> Manifest:
+def manifest(
+    model: Model, known: Manifest | None, say: Callable[[str], None], deep: bool = False, holds: str = "checkpoint"
+) -> Manifest:
     """A hub revision is resolved once: after that, the record on a node (`known`) is the manifest."""
     if known and not model.is_folder:
         return manifests.of_record(known)
@@ -66,10 +74,15 @@ def manifest(model: Model, known: Manifest | None, say: Callable[[str], None], d
         return without_source(model, known, say)
     commit = None
     if model.is_folder:
-        report = verify(Path(model.folder), partial(is_wanted, model), say, deep, stop_early=True)
+        report = verify(Path(model.folder), partial(is_wanted, model), say, deep, stop_early=holds == "checkpoint")
         listed, damage = report.files, report.damage
     else:
         commit, listed, damage = hub.listing(model.source, model.revision, partial(is_wanted, model))
+    if holds in _MUST_HAVE:
+        damage = [each for each in damage if each.kind != "no-checkpoint"]
+        names, what = _MUST_HAVE[holds]
+        if not (damage or any(fnmatch.filter([file["name"] for file in listed], name) for name in names)):
+            damage.append(Damage(names[0], "no-checkpoint", f"is missing, so this is not {what}"))
     if damage:
         raise Refusal(*(finding(model.source, each) for each in damage))
     return of_files(model, listed, commit)

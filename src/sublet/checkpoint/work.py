@@ -43,6 +43,17 @@ def staging(
     return {"what": f"staging {manifest['source']}", "manifest": manifest, "keys": [key], "places": places}
 
 
+def bringing(layers: Manifest, hosts: dict[str, Host], waived: list[str]) -> dict[str, Any]:
+    """An image's layers, to each of those nodes."""
+    blank: dict[str, Any] = {"in_place": None, "others": [], "source": None}
+    places = {
+        name: {**blank, "target": _target(host, f"{host['store']}/images"), "waive": [*waived, *host["waive"]]}
+        for name, host in hosts.items()
+    }
+    what = {"what": "bringing the trial's image", "has_origin": True}
+    return {**what, "manifest": layers, "keys": [layers["folder"]], "places": places}
+
+
 def archive_node(hosts: dict[str, Host]) -> str:
     if name := next((name for name, host in hosts.items() if host["archive"]), None):
         return name

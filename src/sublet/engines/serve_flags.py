@@ -10,6 +10,7 @@ SECRET_FLAGS = {
     "hf-token": "log in to the hub on the controller; vLLM never contacts it",
 }
 GPU_COUNT_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+CONTEXT_PARALLEL_FLAG = "prefill-context-parallel-size"
 OFFLOAD_FLAG = "cpu-offload-gb"
 # The only switches that have no --no- form.
 _ONE_WAY_SWITCHES = {"disable-log-stats", "aggregate-engine-logging", "headless", "grpc"}
@@ -21,9 +22,14 @@ def arguments(flags: Flags) -> list[str]:
     """Flags as vLLM reads them from a --config file, except that `false` switches a flag off."""
     words: list[str] = []
     for name, value in flags.items():
-        if value is None or value == []:
+        if value is None or (value == [] and "." not in name):
             continue
-        if value is True:
+        if "." in name:  # vLLM takes the next word as its value, whatever that is.
+            items = value if isinstance(value, list) and name.endswith("+") else [value]
+            words += [f"--{name}", ",".join(i if isinstance(i, str) else json.dumps(i) for i in items)]
+        elif str(value).startswith("-") and not str(value)[1:].isdecimal():  # or it would be read as a flag
+            words.append(f"--{name}={value}")
+        elif value is True:
             words.append(f"--{name}")
         elif value is False:
             if name not in _ONE_WAY_SWITCHES and not name.startswith("no-"):
@@ -36,7 +42,7 @@ def arguments(flags: Flags) -> list[str]:
 
 def gpus_needed(flags: Flags) -> int:
     count = 1
-    for name in GPU_COUNT_FLAGS:
+    for name in (*GPU_COUNT_FLAGS, CONTEXT_PARALLEL_FLAG):
         count *= flags.get(name, 1)
     return count
 

@@ -14,7 +14,7 @@ from sublet.experts import on_node, shards
 from sublet.experts.job import Job
 from sublet.playing import results
 from sublet.playing.session import Session, checked_trial
-from sublet.trial.schema import HUB_ID
+from sublet.trial.values import HUB_ID
 from sublet_node.findings import refusal
 
 FILES = ["*.safetensors", "*.json", "*.jinja", "*.model", "*.txt"]

@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,12 +16,13 @@ from typing import Any
 from sublet import trial as trials
 from sublet.checkpoint import contents
 from sublet.engines.vllm import running
-from sublet.launch import environment, launches, preflight, prerequisites, proofs, serving
+from sublet.launch import companions, environment, launches, preflight, prerequisites, proofs, serving
 from sublet.launch.fleet import Fleet, Node
 from sublet.loan import lease
 from sublet.trial import Trial
 from sublet_node import client, durations, layout
 from sublet_node.findings import Finding, conclude, refusal, standing
+from sublet_node.serving import hunks
 
 # Given an address and a port, it accepts connections, and reads and says nothing.
 _BEACON = """
@@ -106,6 +107,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     prefix, spans = node.facts["runtimes"].get(runtime_key, {}).get("path"), launches.spans_nodes(trial, fleet)
     cluster = launches.of(trial, fleet).cluster
     commands = [each["argv"] for run in runs for each in run["processes"]]
+    diffs = trial.own_diffs()
     term = request.lease or trial.lease
     has_source = name == trial.model.node or (trial.model.shared and placed[name].needs_weights)
     known = (each.facts["checkpoints"].get(checkpoint_key) for each in fleet)
@@ -133,7 +135,11 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "checkpoint": node.facts["checkpoints"].get(checkpoint_key),
         "source_folder": trial.model.folder if has_source else None,
         "known_checkpoint": next(filter(None, known), None),
+        "companions": [_companion(each, node, fleet) for each in companions.of_trial(trial)],
         "environment": variables[name],
+        "variables": node.variables(trial),
+        "container": _container(trial, node),
+        "is_adoptable": trial.runtime.is_adoptable,
         "cache": environment.cache_folder(node),
         "ray_ports": ray_ports,
         "preflight": {
@@ -156,8 +162,9 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         },
         "peers": _peers(node, fleet, open_ports, bool(cluster)),
         "node_local_variables": sorted({chosen.api_key_variable}.union(*variables.values())),
-        "patches": [chosen.patches[patch] for patch in trial.patches],
-        "moe_configs": list(serve["files"].values()),
+        "patches": [_patch(chosen.patches[patch], diffs, bool(trial.runtime.image)) for patch in trial.our_patches()],
+        "diffs": hunks.packed(diffs),
+        "moe_configs": [source for path, source in serve["files"].items() if path.startswith(layout.MOE_CONFIGS)],
         "gpu_share": share,
         "proofs": proofs.wanted(trial, fleet),
         "server_running": fleet.server_running,
@@ -173,10 +180,35 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             "flag_check": chosen.flag_check,
             "flag_help": chosen.flag_help,
             "commands": commands,
-            "digest": hashlib.sha256(json.dumps(commands).encode()).hexdigest(),
+            "digest": hashlib.sha256(json.dumps([*commands, *diffs]).encode()).hexdigest(),
             "packages": trial.runtime.decisive(),
         },
     }
+
+
+def _companion(companion: companions.Companion, node: Node, fleet: Fleet) -> dict[str, Any]:
+    known = next(filter(None, (each.facts["checkpoints"].get(companion.key) for each in fleet)), None)
+    own = node.facts["checkpoints"].get(companion.key, {})
+    return {"model": companion.model.model_dump(), "holds": companion.holds, "known": known, "path": own.get("path")}
+
+
+def _container(trial: Trial, node: Node) -> dict[str, Any] | None:
+    """As sublet_node.serving.container takes it, once the node has the trial's image."""
+    if not (image := node.runtime(trial).get("image")):
+        return None
+    keys = [contents.key(trial.model), *(each.key for each in companions.of_trial(trial))]
+    return {
+        "image": image,
+        **{key: node.host.get(key) for key in ("user", "gpus", "infiniband")},
+        "cache": environment.cache_folder(node),
+        "weights": [record["path"] for key in keys if (record := node.facts["checkpoints"].get(key))],
+    }
+
+
+def _patch(patch: Mapping[str, str], diffs: list[dict[str, Any]], has_image: bool) -> dict[str, Any]:
+    """The ledger keeps one change for a file, so one that a diff changes too gets this patch by the hook."""
+    touched = {name for diff in diffs for file in diff["files"] for name in (file["from"], file["to"])}
+    return {**patch, **({"by_hook": True} if has_image or f"{patch['module'].replace('.', '/')}.py" in touched else {})}
 
 
 def _needs_arming(node: Node) -> bool:

@@ -74,6 +74,13 @@ def of(
     }
 
 
+def in_image(variables: dict[str, str], host: Host, own: dict[str, str]) -> dict[str, str]:
+    """The node's search path and CUDA toolkit mean nothing there. `own` has the image's variables."""
+    search = ":".join(filter(None, [str(host["env"].get("PATH", "")), own.get("PATH", system.SEARCH_PATH)]))
+    kept = {name: value for name, value in variables.items() if name != "CUDA_HOME" or name in host["env"]}
+    return kept | {"PATH": search}
+
+
 def _ray(host: Host, head_address: str) -> dict[str, str]:
     return {
         "RAY_ADDRESS": f"{head_address}:{host['ray_port']}",

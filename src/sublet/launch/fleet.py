@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -14,7 +14,7 @@ from sublet.trial import Trial
 from sublet_node import system
 from sublet_node.findings import Finding
 from sublet_node.lease import lease
-from sublet_node.records import Facts, Host, Loan
+from sublet_node.records import Facts, Host, Json, Loan
 
 T = TypeVar("T")
 
@@ -29,6 +29,15 @@ class Node:
     def address(self) -> str:
         """On the fabric. Until the node has been asked, a word that stands for it."""
         return self.facts.get("address") or f"ADDRESS-OF-{self.name}"
+
+    def runtime(self, trial: Trial) -> Json:
+        """The store's record of the trial's, or nothing before step 2."""
+        return self.facts.get("runtimes", {}).get(trial.runtime.key, {})
+
+    def variables(self, trial: Trial) -> Json:
+        """Those that people have set. An image's own PYTHONPATH is among them, since patches must add to it."""
+        of_image = {key: value for key, value in self.runtime(trial).get("variables", {}).items() if key != "PATH"}
+        return of_image | self.host.get("env", {}) | trial.env
 
     def takes_part(self, trial: Trial) -> bool:
         """By this node alone. `launches.placements` also knows whether the other nodes are enough."""
@@ -73,6 +82,11 @@ class Fleet:
             return self
         nobody = cast(Host, {"is_head": True, "gpus": [], "ray_port": 0, "env": {}})
         return Fleet({"": Node("", nobody), **self.nodes}, self.absent)
+
+    def for_trial(self, trial: Trial) -> "Fleet":
+        """With the trial's variables over each node's."""
+        nodes = {each.name: replace(each, host={**each.host, "env": each.variables(trial)}) for each in self}
+        return Fleet(nodes, self.absent)
 
     def gpus_by_rank(self, count: int) -> dict[str, list[int]]:
         """In the order that the plan assumes."""

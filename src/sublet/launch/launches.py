@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sublet.checkpoint import contents
-from sublet.launch import environment
+from sublet.launch import companions, environment
 from sublet.launch.launch import Launch, Placement, Process
 from sublet.trial import Trial, is_loopback
 from sublet_node import client, files, layout
@@ -63,14 +63,27 @@ def environments(trial: Trial, fleet: "Fleet") -> dict[str, dict[str, str]]:
     spans, head = spans_nodes(trial, fleet), fleet.with_head().head_node.address
 
     def of_node(node: "Node") -> dict[str, str]:
-        prefix = node.facts.get("runtimes", {}).get(trial.runtime.key, {}).get("path", "")
-        return environment.of(node, prefix, head, trial.runtime.engine, bool(trial.runtime.ray), spans)
+        record = node.runtime(trial)
+        made = environment.of(node, record.get("path", ""), head, trial.runtime.engine, bool(trial.runtime.ray), spans)
+        if not trial.runtime.image:
+            return made
+        visible = visible_devices(trial, node, node.host["gpus"])
+        return environment.in_image(made, node.host, record.get("variables", {})) | {"CUDA_VISIBLE_DEVICES": visible}
 
-    return {node.name: of_node(node) for node in fleet}
+    return {node.name: of_node(node) for node in fleet.for_trial(trial)}
+
+
+def visible_devices(trial: Trial, node: "Node", gpus: Sequence[int]) -> str:
+    """Those GPUs, as a process of the trial numbers them. A container has only the lent ones, and counts from 0."""
+    lent = sorted(node.host["gpus"])
+    return ",".join(str(lent.index(gpu) if trial.runtime.image else gpu) for gpu in gpus)
 
 
 def _asked(run: Trial, fleet: "Fleet") -> Launch:
-    return run.runtime.engine.launch(run, fleet.with_head())
+    shipment = companions.of_run(run)
+    on_nodes = run.model_copy(update={"serve": shipment.flags})
+    launch = run.runtime.engine.launch(on_nodes, fleet.for_trial(run).with_head())
+    return replace(launch, files={**launch.files, **shipment.files})
 
 
 def _working(trial: Trial, fleet: "Fleet") -> list[str]:
@@ -88,7 +101,7 @@ def _named(launch: Launch, run: Trial, fleet: "Fleet", run_name: str) -> Iterato
         beacon = node.host["ray_port"] + layout.PROCESS_PORT_OFFSET + counts[node.name] - 1 if hosts[1:] else None
         seen = {name: {"unit": unit} if name == node.name else {"tcp": f"{node.address}:{beacon}"} for name in hosts}
         is_open = launch.peers is None or (not rank and is_exposed(run, fleet))
-        visible = {} if process.gpus is None else {"CUDA_VISIBLE_DEVICES": ",".join(map(str, process.gpus))}
+        visible = {} if process.gpus is None else {"CUDA_VISIBLE_DEVICES": visible_devices(run, node, process.gpus)}
         yield replace(
             process,
             env={**visible, **process.env},
@@ -110,8 +123,11 @@ def _fingerprint(trial: Trial, fleet: "Fleet", smoke: bool) -> str:
 
     def of_node(node: "Node") -> list[object]:
         placement, weights = launch.placements[node.name], node.facts.get("checkpoints", {})
-        record = weights.get(contents.key(trial.model), {}) if placement.needs_weights else {}
-        return [placement.gpus, variables[node.name], node.host.get("allow"), record.get("path"), record.get("files")]
+        keys = [contents.key(trial.model), *companions.of_run(trial.as_run(smoke)).companions]
+        records = [weights.get(each, {}) for each in keys if placement.needs_weights]
+        staged = [(each.get("path"), each.get("files")) for each in records]
+        image = node.runtime(trial).get("image", {}).get("id")
+        return [placement.gpus, variables[node.name], node.host.get("allow"), staged, image]
 
     return files.fingerprint(
         [
@@ -119,8 +135,9 @@ def _fingerprint(trial: Trial, fleet: "Fleet", smoke: bool) -> str:
             trial.runtime.wanted(),
             trial.object_store,
             [(each.node, each.argv, each.env, each.gpus) for each in launch.processes],
-            [trial.runtime.engine.patches[name] for name in trial.patches],
-            {path: source.read_text() for path, source in launch.files.items()},
+            [trial.runtime.engine.patches[name] for name in trial.our_patches()],
+            [each["files"] for each in trial.own_diffs()],
+            {path: files.sha256(source.read_bytes()) for path, source in launch.files.items()},
             {node.name: of_node(node) for node in fleet if launch.placements[node.name].needs_runtime},
             key,
         ]

@@ -38,8 +38,10 @@ def wanted(trial: Trial, node: Node, ports: Any, share: float, prefix: str | Non
         "ports": ports,
         "object_store": trial.object_store,
         "gpu_share": share,
-        "versions": {} if prefix else trial.runtime.releases(),
-        "cuda": chosen.cuda_major(trial.runtime.release),
+        "versions": {} if prefix or not trial.runtime.is_adoptable else trial.runtime.releases(),
+        "has_image": bool(trial.runtime.image),
+        "env": node.variables(trial),
+        "cuda": None if trial.runtime.image else chosen.cuda_major(trial.runtime.release),
         "path": search if prefix or node.host["environment"] else search[1:],
         "nvcc_on": nvcc_on(trial),
         "nvcc_fix": chosen.nvcc_fix,
@@ -100,9 +102,9 @@ def _runtimes(fleet: Fleet, trial: Trial, checked: ByNode) -> Iterator[Finding]:
         machine = node.facts["machine"]
         is_built = trial.runtime.key in node.facts["runtimes"]
         ids = {each["id"] for each in found["unjudged_findings"]}
-        may_adopt = node.host["environment"] and "version-mismatch" not in ids
+        may_adopt = trial.runtime.is_adoptable and node.host["environment"] and "version-mismatch" not in ids
         is_known = lock.location(trial.runtime, machine).exists()
-        if is_known and not (is_built or may_adopt):
+        if is_known and not (is_built or may_adopt or trial.runtime.image):
             with suppress(Refusal):
                 unfit = suitability.findings(
                     lock.obtain(trial.runtime, machine), bool(node.host["gpus"]), found["glibc"]
@@ -152,9 +154,10 @@ def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], 
 
 def _ignored_offload(fleet: Fleet, trial: Trial) -> Iterator[Finding]:
     for node in fleet:
-        if node.host["gpus"] and running.ignores_offload(trial.runtime.release, node.host["env"]):
+        if node.host["gpus"] and running.ignores_offload(trial.runtime.release, node.variables(trial)):
+            where = "env" if running.V2_RUNNER in trial.env else "sublet_env"
             message = (
-                f"sublet_env sets {running.V2_RUNNER}, and in vLLM {trial.runtime.vllm} that runner never offloads"
+                f"{where} sets {running.V2_RUNNER}, and in vLLM {trial.runtime.release} that runner never offloads"
             )
             yield Finding("offload-missing", message, "Remove it, or use vLLM 0.28 or later.", node.name)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sublet.checkpoint import contents
-from sublet.launch import launches
+from sublet.launch import companions, launches
 from sublet.launch.fleet import Fleet, Node
 from sublet.trial import Trial
 from sublet_node import files
@@ -19,8 +19,9 @@ def missing(fleet: Fleet, trial: Trial, needs: list[str]) -> list[Finding]:
         return step in (node.facts["loan"] or {}).get("steps", [])
 
     def staged(node: Node) -> bool:
-        record = node.facts["checkpoints"].get(contents.key(trial.model))
-        return not placed[node.name].needs_weights or bool(record and not record.get("partial"))
+        keys = [contents.key(trial.model), *(each.key for each in companions.of_trial(trial))]
+        records = map(node.facts["checkpoints"].get, keys)
+        return not placed[node.name].needs_weights or all(each and not each.get("partial") for each in records)
 
     def leased(node: Node) -> bool:
         return recorded("lease", node) and None not in (node.facts["user"], node.facts["loan_gid"])

@@ -70,7 +70,8 @@ def wanted(trial: Trial, fleet: Fleet) -> Json:
     if not trial.runtime.ray:
         hosts = _hosts(trial, fleet, head["ray_port"] + layout.PROOF_PORT_OFFSET)
         variables = launches.environments(trial, fleet)
-        proved = [rehearsal, hosts, trial.runtime.key, [variables.get(name) for name in hosts["addresses"]]]
+        images = [trial.runtime.key, *(node.runtime(trial).get("image") for node in fleet)]
+        proved = [rehearsal, hosts, images, [variables.get(name) for name in hosts["addresses"]]]
         fabric |= hosts
         rehearsal |= {**hosts, "mark": f"{layout.WORK}/rehearsed-{files.fingerprint(proved)}"}
     return {
@@ -84,9 +85,11 @@ def _hosts(trial: Trial, fleet: Fleet, port: int) -> Json:
     runs = [launches.of(trial, fleet, smoke) for smoke in (False, True)[: 1 + (trial.smoke is not None)]]
     seats: dict[tuple[str, int], Json] = {}
     for process in (each for run in runs for each in run.processes if each.node in fleet.nodes):
-        seen = fleet.nodes[process.node].host["gpus"] if process.gpus is None else process.gpus
+        node = fleet.nodes[process.node]
+        seen = node.host["gpus"] if process.gpus is None else process.gpus
         for gpu in seen:
-            seats.setdefault((process.node, gpu), {"node": process.node, "gpu": gpu, "sees": ",".join(map(str, seen))})
+            own, sees = (launches.visible_devices(trial, node, each) for each in ([gpu], seen))
+            seats.setdefault((node.name, gpu), {"node": node.name, "gpu": int(own), "sees": sees})
     spans = launches.spans_nodes(trial, fleet)
     addresses = {name: fleet.nodes[name].address if spans else "127.0.0.1" for name, _ in seats}
     return {"addresses": addresses, "port": port, "peers": list(runs[0].peers or []), "seats": list(seats.values())}

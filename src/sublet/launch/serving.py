@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sublet.engines import serve_flags
-from sublet.launch import launches
+from sublet.launch import companions, launches
 from sublet.launch.fleet import Fleet
 from sublet.launch.launch import Launch
 from sublet.trial import Trial
@@ -34,6 +34,7 @@ def describe(
             for node in fleet.nodes
         },
         "files": {path: str(source) for path, source in launch.files.items()},
+        "links": {each.link: key for key, each in companions.of_run(trial.as_run(smoke)).companions.items()},
         "gpu_share": chosen.gpu_share(flags),
         "endpoint": {
             **serve_flags.endpoint(flags),
@@ -70,8 +71,8 @@ def is_current(wanted: dict[str, Any], fleet: Fleet) -> bool:
 
 def _settings(trial: Trial, launch: Launch, smoke: bool) -> str:
     """The first release's fingerprint, which is of the trial file alone."""
-    tuned = {Path(path).name: source.read_text() for path, source in launch.files.items()}
+    tuned = {Path(path).name: source.read_text(errors="replace") for path, source in launch.files.items()}
     decisive = trial.model_dump(mode="json", include={"model", "patches", "object_store"})
     decisive["model"] = {name: value for name, value in decisive["model"].items() if value}
     settings = [decisive, trial.runtime.wanted(), trial.flags(smoke), bool(trial.api_key_file)]
-    return files.fingerprint(settings + [each for each in (trial.split(smoke), tuned) if each])
+    return files.fingerprint(settings + [each for each in (trial.split(smoke), tuned, trial.env) if each])

@@ -31,6 +31,7 @@ def of(launch: Json | None, headers: Json, fleet: Fleet, hardware: dict[str, Jso
         return {"plan": None, "unplanned": headers.get("msg") or "the server's start was not recorded"}
     try:
         trial = Trial.model_validate({**as_launched(launch), "smoke": None})
-        return {"plan": report.of(Planner(trial, headers["summary"], machines.of_fleet(fleet, hardware)))["serve"]}
+        planner = Planner(trial, headers["summary"], machines.of_fleet(fleet.for_trial(trial), hardware))
+        return {"plan": report.of(planner)["serve"]}
     except (Refusal, ValidationError) as error:
         return {"plan": None, "unplanned": str(error).splitlines()[0]}

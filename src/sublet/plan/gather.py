@@ -26,7 +26,7 @@ def from_results(fleet: Fleet, measured: ByNode, read: ByNode) -> Planner:
     if wrong := [finding for finding in fleet.shape_findings(trial) if finding.id == "bad-inventory"]:
         raise Refusal(*wrong)
     hardware = {node: each["hardware"] for node, each in measured.items() if each.get("hardware")}
-    return Planner(trial, headers["summary"], machines.of_fleet(fleet, hardware))
+    return Planner(trial, headers["summary"], machines.of_fleet(fleet.for_trial(trial), hardware))
 
 
 def from_nodes(session: Session, trial: str, probe: bool = False) -> Planner:

@@ -106,7 +106,8 @@ def rough(sized: Sizing, trial: Trial, machines: Sequence[Machine]) -> Iterator[
             "the pinned rounding and the allowed TP follow common rules; embeddings count on every stage."
         )
     elif trial.runtime.release != architectures.READ_FROM:
-        yield f"Weights outside the layers: placed as in vLLM {architectures.READ_FROM}, not {trial.runtime.release}."
+        actual = trial.runtime.release or "the image's"
+        yield f"Weights outside the layers: placed as in vLLM {architectures.READ_FROM}, not {actual}."
     if "mamba" in kinds or ("linear" in kinds and not config.size("linear_num_value_heads")):
         yield "The KV cache: the state of these recurrent layers is a guess."
     if method and not (method == "fp8" and config.quantization):

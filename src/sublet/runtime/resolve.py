@@ -1,13 +1,16 @@
 """Resolves a runtime for Linux nodes, from any controller: Python from conda-forge, the rest as wheels."""
 
 import asyncio
+import json
 import logging
+import os
 import re
 import subprocess
 import tempfile
 import tomllib
 from collections.abc import Sequence
 from datetime import UTC, datetime, time
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,11 +22,12 @@ from packaging.utils import parse_wheel_filename
 from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
 from sublet import paths
-from sublet.runtime import suitability
+from sublet.runtime import fetch, images, suitability
 from sublet.runtime.lock import PLATFORMS, Lock, Package
-from sublet.trial import Runtime
+from sublet.trial import Runtime, builds
 from sublet_node.findings import Refusal, refusal
 from sublet_node.machine.preflight import LEAST_GLIBC, OLDEST_GLIBC
+from sublet_node.weights import hashing
 
 GLIBC_MINOR = OLDEST_GLIBC[1]
 
@@ -31,38 +35,61 @@ GLIBC_MINOR = OLDEST_GLIBC[1]
 def resolve(runtime: Runtime, machine: str) -> Lock:
     if machine not in PLATFORMS:
         raise refusal("bad-argument", f"No runtime exists for {machine}", f"Use {' or '.join(PLATFORMS)}.")
+    if runtime.image:
+        return images.resolve(runtime, machine)
+    own = {each.name: _take_in(each) for each in runtime.wheels()}
+    given = [f"{each.name}{each.extras} @ {own[each.name].as_uri()}" for each in runtime.wheels()]
     base = [f"python=={runtime.python}", "uv"]
     conda = _conda(runtime, machine, [*base, *runtime.conda])
     conda_base = {record.file_name for record in _conda(runtime, machine, base, pinned=conda)}
     [installer] = [r for r in _conda(runtime, machine, ["micromamba"]) if r.name.normalized == "micromamba"]
 
-    wheels = _wheels(runtime, machine, [*runtime.engine.requirements(runtime.releases()), *runtime.packages])
-    pins = [f"{each['name']}=={each['version']}" for each in wheels]
-    for_ray = _wheels(runtime, machine, ["ray[default]"], constraints=pins) if runtime.ray else []
+    wanted = [*runtime.engine.requirements(runtime.releases()), *filterfalse(builds.is_build, runtime.packages)]
+    wheels = _wheels(runtime, machine, [*wanted, *given], overrides=given)
+    pins = [f"{each['name']}=={each['version']}" for each in wheels if each["name"] not in own]
+    for_ray = _wheels(runtime, machine, ["ray[default]"], constraints=pins, overrides=given) if runtime.ray else []
     wheels_base = {each["name"] for each in for_ray}
 
     packages = [_from_conda(installer, kind="installer")]
     packages += [_from_conda(record, gpu_only=record.file_name not in conda_base) for record in conda]
-    packages += [_best_wheel(each, runtime, machine, each["name"] not in wheels_base) for each in wheels]
+    for project in wheels:
+        found = _of_file(own[project["name"]]) if project["name"] in own else _best_wheel(project, runtime, machine)
+        packages.append(found.model_copy(update={"gpu_only": found.name not in wheels_base}))
     lock = Lock(wanted=runtime.wanted(), machine=machine, packages=packages)
     if finding := suitability.without_cuda(lock):  # The lock still serves a node that has a CUDA build of its own.
         logging.getLogger(__name__).warning("Warning: %s", finding)
     return lock
 
 
-def urls(lock: Lock, packages: Sequence[Package]) -> dict[str, str]:
+def urls(lock: Lock, packages: Sequence[Package], runtime: Runtime | None = None) -> dict[str, str]:
     """Where each locked file is today, by file name."""
+    runtime = runtime or Runtime.model_validate(lock.wanted)
     channel = rattler.Channel("conda-forge").base_url.rstrip("/")
     found = {
         each.file: f"{channel}/{'noarch' if each.kind == 'noarch' else PLATFORMS[lock.machine]}/{each.file}"
         for each in packages
         if each.kind != "wheel"
     }
-    pins = [f"{each.name}=={each.version}" for each in packages if each.kind == "wheel"]
+    found |= {each.file: each.location for each in runtime.wheels()}
+    pins = [f"{each.name}=={each.version}" for each in packages if each.file not in found]
     if pins:
-        for project in _wheels(Runtime.model_validate(lock.wanted), lock.machine, pins, alone=True):
+        for project in _wheels(runtime, lock.machine, pins, alone=True):
             found.update({_file_name(wheel): wheel["url"] for wheel in project["wheels"]})
     return found
+
+
+def _take_in(build: builds.Build) -> Path:
+    if not build.is_url and not os.path.isfile(build.location):
+        raise refusal(
+            "bad-trial", f"There is no wheel {build.location}", "A relative path is taken from the trial file's folder."
+        )
+    return fetch.take_in(build.location, build.file, build.sha256)
+
+
+def _of_file(path: Path) -> Package:
+    name, version, _, _ = parse_wheel_filename(path.name)
+    size, sha256 = path.stat().st_size, hashing.sha256(str(path))
+    return Package(kind="wheel", name=name, version=str(version), file=path.name, size=size, sha256=sha256)
 
 
 def _unresolved(detail: str) -> Refusal:
@@ -121,11 +148,21 @@ def _from_conda(record: rattler.RepoDataRecord, **overrides: Any) -> Package:
 
 
 def _wheels(
-    runtime: Runtime, machine: str, wanted: list[str], constraints: Sequence[str] = (), alone: bool = False
+    runtime: Runtime,
+    machine: str,
+    wanted: list[str],
+    constraints: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    alone: bool = False,
 ) -> list[dict[str, Any]]:
+    """`overrides` are the trial's own wheels, which win over what other packages ask for."""
+    lists = {"wanted": wanted, "constraints": constraints, "overrides": overrides, "without": runtime.without}
     with tempfile.TemporaryDirectory() as scratch:
-        for name, lines in (("wanted", wanted), ("constraints", constraints), ("without", runtime.without)):
+        for name, lines in lists.items():
             Path(scratch, f"{name}.txt").write_text("\n".join(lines))
+        # as_of cannot apply to these: a nightly is newer, and few such indexes say when a file was made.
+        indexes = (f"[[index]]\nurl = {json.dumps(url)}\nexclude-newer = false\n" for url in runtime.indexes)
+        Path(scratch, "uv.toml").write_text("".join(indexes))
         command = [uv.find_uv_bin(), "pip", "compile", "wanted.txt", "--quiet", "--system-certs"]
         command += ["--constraints=constraints.txt", "--excludes=without.txt", "--format=pylock.toml"]
         command += [f"--python-version={runtime.python}", "--only-binary=:all:", "--no-python-downloads"]
@@ -133,6 +170,7 @@ def _wheels(
             f"--python-platform={machine}-manylinux_2_{GLIBC_MINOR}",
             f"--cache-dir={paths.cache('uv')}",
         ]
+        command += ["--overrides=overrides.txt", *["--index-strategy=unsafe-first-match"] * bool(runtime.indexes)]
         if cutoff := _cutoff(runtime):
             command.append(f"--exclude-newer={cutoff.isoformat()}")
         if alone:
@@ -151,11 +189,12 @@ def _file_name(wheel: dict[str, Any]) -> str:
     return str(wheel.get("name") or unquote(wheel["url"].rsplit("/", 1)[-1]))
 
 
-def _best_wheel(project: dict[str, Any], runtime: Runtime, machine: str, gpu_only: bool) -> Package:
-    python = tuple(int(part) for part in runtime.python.split(".")[:2])
+def _best_wheel(project: dict[str, Any], runtime: Runtime, machine: str) -> Package:
+    python = tuple(int(part) for part in str(runtime.python).split(".")[:2])
     # The newest comes last, so that RHEL 9, with 2.34, is shut out only by a project that has no other wheel.
     newest, *older = (f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 4, -1))
-    platforms = [f"{each}_{machine}" for each in (*older, "manylinux2014", "manylinux2010", "manylinux1", newest)]
+    systems = (*older, "manylinux2014", "manylinux2010", "manylinux1", newest, "linux")
+    platforms = [f"{each}_{machine}" for each in systems]
     interpreter = "cp{}{}".format(*python)
     preferred = [
         *tags.cpython_tags(python, [interpreter], platforms),
@@ -163,8 +202,10 @@ def _best_wheel(project: dict[str, Any], runtime: Runtime, machine: str, gpu_onl
     ]
     by_tag = {tag: each for each in project["wheels"] for tag in parse_wheel_filename(_file_name(each))[3]}
     wheel = next((by_tag[tag] for tag in preferred if tag in by_tag), None)
-    if wheel is None or "sha256" not in wheel.get("hashes", {}):
-        raise _unresolved(f"the index has no hashed wheel of {project['name']} for {machine}")
+    if wheel is None:
+        raise _unresolved(f"the index has no wheel of {project['name']} for {machine}")
+    if "sha256" not in wheel.get("hashes", {}):
+        return _of_file(fetch.take_in(wheel["url"], _file_name(wheel)))
     return Package(
         kind="wheel",
         name=project["name"],
@@ -172,5 +213,4 @@ def _best_wheel(project: dict[str, Any], runtime: Runtime, machine: str, gpu_onl
         file=_file_name(wheel),
         size=wheel.get("size", 0),
         sha256=wheel["hashes"]["sha256"],
-        gpu_only=gpu_only,
     )

@@ -9,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from sublet.engines.vllm import tuning
+from sublet.launch import companions
 from sublet.launch.fleet import Fleet
 from sublet.measure import bench, protocol, runs
 from sublet.plan.planner import Planner
@@ -54,6 +55,9 @@ class Record:
         reasons = list(self._obstacles(replace(planner, trial=trial), fleet))
         tuned = [each.read_text() for each in tuning.moe_configs(trial)]
         decisive = trial.model_dump(mode="json", include={"model", "patches", "serve", "layer_split", "known_answer"})
+        decisive |= {"env": trial.env} if trial.env else {}
+        tuned += map(files.fingerprint, trial.own_diffs())
+        tuned += (files.sha256(each.read_bytes()) for each in companions.of_run(trial).files.values())
         changes = variant.model_dump(mode="json", exclude_unset=True)
         return {
             "name": name,

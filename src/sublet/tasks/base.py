@@ -20,7 +20,7 @@ HELP = {
     "inventory": "An inventory folder or file. Default: Ansible's own setting; in a clone, the lab.",
     "trial": "A trial's name or path. Default: the running trial, else the inventory's default.",
     "lease": "How long to hold the nodes, such as 90m; until when, such as 18:30; or none, for until teardown.",
-    "purge": "Also remove the environments and caches that are kept for the next trial. Weights stay.",
+    "purge": "Also remove the environments, images and caches that are kept for the next trial. Weights stay.",
     "deep": "Read every weight back from the disk, even those unchanged since their last check.",
     "json": "Print the result as JSON.",
     "yes": "Stop residents without asking.",

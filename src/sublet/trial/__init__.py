@@ -3,7 +3,8 @@
 from sublet import old_names
 from sublet.trial.flags import is_loopback
 from sublet.trial.loading import find, load
-from sublet.trial.schema import Model, Runtime, Trial
+from sublet.trial.runtime import Runtime
+from sublet.trial.schema import Model, Trial
 
 __all__ = ["Model", "Runtime", "Trial", "find", "is_loopback", "load"]
 

@@ -12,23 +12,62 @@ from pydantic import (
 
 from sublet import engines
 from sublet.engines import serve_flags
+from sublet.trial import named
 
 _SHARE_FLAGS = [each.share_flag for each in engines.known().values()]
-_NUMERIC_FLAGS = (*serve_flags.GPU_COUNT_FLAGS, "port", *_SHARE_FLAGS)
-_SHORT_FLAGS = dict(zip(("tp", "pp", "tp-size", "pp-size"), 2 * serve_flags.GPU_COUNT_FLAGS[:2], strict=True))
-_SHORT_FLAGS["dp-size"] = serve_flags.GPU_COUNT_FLAGS[2]
+_COUNT_FLAGS = (*serve_flags.GPU_COUNT_FLAGS, serve_flags.CONTEXT_PARALLEL_FLAG)
+_NUMERIC_FLAGS = (*_COUNT_FLAGS, "port", *_SHARE_FLAGS)
+# vLLM's, as of 0.36.0, and SGLang's for the parallel sizes.
+_SHORT_FLAGS = {
+    **dict.fromkeys(("tp", "tp-size"), "tensor-parallel-size"),
+    **dict.fromkeys(("pp", "pp-size"), "pipeline-parallel-size"),
+    **dict.fromkeys(("dp", "dp-size"), "data-parallel-size"),
+    "ac": "attention-config",
+    "asc": "api-server-count",
+    "cc": "compilation-config",
+    "dc": "diffusion-config",
+    "dcp": "decode-context-parallel-size",
+    "dpa": "data-parallel-address",
+    "dpb": "data-parallel-backend",
+    "dpe": "data-parallel-external-lb",
+    "dph": "data-parallel-hybrid-lb",
+    "dpl": "data-parallel-size-local",
+    "dpm": "data-parallel-multi-port-external-lb",
+    "dpn": "data-parallel-rank",
+    "dpp": "data-parallel-rpc-port",
+    "dpr": "data-parallel-start-rank",
+    "ep": "enable-expert-parallel",
+    "n": "nnodes",
+    "O": "optimization-level",
+    "pcp": serve_flags.CONTEXT_PARALLEL_FLAG,
+    "q": "quantization",
+    "r": "node-rank",
+    "sc": "speculative-config",
+}
+# vLLM takes any unambiguous beginning of a flag, and sublet must still know these.
+_ABBREVIATED = (*serve_flags.GPU_COUNT_FLAGS[:2], "gpu-memory-utilization")
+_SHORTEST_ABBREVIATION = len("tensor-par")
+
+
+def spelt_out(key: str, setting: Any) -> tuple[str, Any]:
+    """A flag's whole name, with its value, whichever of the engine's spellings was pasted in."""
+    head, dot, rest = key.lstrip("-").partition(".")
+    head = head.replace("_", "-")
+    if re.fullmatch(r"O\d", head) and setting is True:
+        head, setting = "O", int(head[1])
+    if len(head) >= _SHORTEST_ABBREVIATION:
+        head = next((name for name in _ABBREVIATED if name.startswith(head)), head)
+    is_sglangs = head == "ep" and type(setting) is int  # Its ep is a size.
+    return (head if is_sglangs else _SHORT_FLAGS.get(head, head)) + dot + rest, setting
 
 
 def _flags(value: Any) -> Any:
-    """Spell flags one way, whichever of the engine's spellings was pasted in."""
     if not isinstance(value, dict):
         return value
     flags: dict[str, Any] = {}
-    for key, setting in value.items():
-        head, dot, rest = str(key).lstrip("-").partition(".")
-        name = head.replace("_", "-") + dot + rest
-        name = _SHORT_FLAGS.get(name, name)
-        if not re.fullmatch(r"[a-z][\w.-]*", name):
+    for key, given in value.items():
+        name, setting = spelt_out(str(key), given)
+        if not re.fullmatch(r"[a-z][\w-]*(\.[\w.-]*\+?)?", name):
             raise ValueError(f"{key!r} is not a flag name")
         if name in flags:
             raise ValueError(f"{name} is given twice")
@@ -44,7 +83,7 @@ def _flags(value: Any) -> Any:
 
 def _flags_we_rely_on(flags: dict[str, Any]) -> dict[str, Any]:
     """The engine's parser owns these flags. Only those that sublet itself reads are checked here."""
-    for name, most in (*((name, 4096) for name in serve_flags.GPU_COUNT_FLAGS), ("port", 65535)):
+    for name, most in (*((name, 4096) for name in _COUNT_FLAGS), ("port", 65535)):
         if type(flags.get(name, 1)) is not int or not 1 <= flags.get(name, 1) <= most:
             raise ValueError(f"{name} must be a whole number from 1 to {most}, not {flags[name]!r}")
     for name in _SHARE_FLAGS:
@@ -66,4 +105,6 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-Flags = Annotated[dict[str, JsonValue], BeforeValidator(_flags), AfterValidator(_flags_we_rely_on)]
+Flags = Annotated[
+    dict[str, JsonValue], BeforeValidator(_flags), AfterValidator(_flags_we_rely_on), AfterValidator(named.anchored)
+]

@@ -9,11 +9,13 @@ from pydantic import (
 )
 
 from sublet import paths, yaml_file
-from sublet.trial.schema import RELEASE_KEYS, Trial
+from sublet.trial.runtime import RELEASE_KEYS
+from sublet.trial.schema import Trial
 from sublet.trial.values import S
 from sublet_node.findings import Finding, Refusal, refusal
 
-_TEXT_KEYS = (*(f"runtime.{key}" for key in ("python", "ray", *RELEASE_KEYS)), "model.revision", "known_answer.expect")
+_RELEASES = [f"runtime.{key}" for key in ("python", "ray", *RELEASE_KEYS)]
+_TEXT_KEYS = (*_RELEASES, "model.revision", "known_answer.expect", "env.*")
 
 
 def find(name_or_path: str) -> Path:

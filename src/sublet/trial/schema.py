@@ -4,14 +4,11 @@ import difflib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from packaging.requirements import Requirement
 from pydantic import (
     ByteSize,
-    ConfigDict,
     Field,
     ValidationInfo,
     field_validator,
@@ -19,28 +16,15 @@ from pydantic import (
 )
 
 from sublet import engines
-from sublet.engines import Engine, serve_flags
-from sublet.launch.launch import Process
+from sublet.engines import serve_flags
+from sublet.trial import diffs
 from sublet.trial.flags import Flags, is_loopback
-from sublet.trial.values import (
-    Day,
-    Duration,
-    Lease,
-    Location,
-    Patterns,
-    Release,
-    Section,
-    Split,
-    Text,
-    Wheel,
-    beside_trial,
-)
-from sublet_node import files, layout
+from sublet.trial.runtime import Runtime
+from sublet.trial.values import HUB_ID, Duration, Lease, Location, Patterns, Section, Split, Text, beside_trial
+from sublet.trial.variables import Variables
 from sublet_node.findings import WAIVABLE
 
-HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 ON_NODE = re.compile(r"(\w[\w.-]*):(/(?!/).*)", re.DOTALL)
-RELEASE_KEYS = {each.release_key: each for each in engines.known().values()}
 _PATCHES = [name for each in engines.known().values() for name in each.patches]
 
 
@@ -105,70 +89,6 @@ class Model(Section):
         return self.shared or self.node is not None
 
 
-def _add_release_keys(schema: dict[str, Any]) -> None:
-    for key, each in RELEASE_KEYS.items():
-        said = f"The exact release of {each.name}, required with that engine."
-        schema["properties"].setdefault(key, {"type": "string", "description": said})
-    schema["additionalProperties"] = False
-
-
-class Runtime(Section):
-    # Each engine brings the key for its release.
-    model_config = ConfigDict(extra="allow", json_schema_extra=_add_release_keys)
-    __pydantic_extra__: dict[str, Release] = Field(init=False)
-
-    python: Release = Field(description="The exact release of Python, in quotes.")
-    ray: Release | None = Field(default=None, description="The exact release of Ray. With none, vLLM runs without it.")
-    vllm: Release | None = Field(default=None, description="The exact release of vLLM, required with that engine.")
-    as_of: Day | None = Field(
-        default=None,
-        description="The last day whose packages may be used. An old vLLM with today's dependencies may not work.",
-    )
-    packages: list[Wheel] = Field(default=[], description="More requirements for GPU nodes.")
-    conda: list[Text] = Field(default=[], description="More conda-forge packages for GPU nodes.")
-    without: list[Text] = Field(default=[], description="Wheels to leave out, with whatever only they need.")
-    lock: Location | None = Field(
-        default=None, description="The file that holds the resolved packages; by default one in the controller's cache."
-    )
-
-    @classmethod
-    def key_names(cls) -> list[str]:
-        return list(dict.fromkeys([*cls.model_fields, *RELEASE_KEYS]))
-
-    def releases(self) -> dict[str, str]:
-        return {key: given for key in ("python", "ray", *RELEASE_KEYS) if (given := getattr(self, key, None))}
-
-    @property
-    def engine(self) -> Engine:
-        """A trial's runtime has the release of its own engine, and of no other."""
-        return next(each for key, each in RELEASE_KEYS.items() if key in self.releases())
-
-    @property
-    def release(self) -> str:
-        return self.releases()[self.engine.release_key]
-
-    def wanted(self) -> dict[str, Any]:
-        """What a lock answers."""
-        return self.model_dump(mode="json", exclude={"lock"}, exclude_defaults=True)
-
-    @property
-    def key(self) -> str:
-        """Of its record in each node's store."""
-        return files.fingerprint(self.wanted())
-
-    def wrap(self, process: Process) -> Process:
-        """That process, run in this runtime."""
-        return replace(process, source=layout.ENVIRONMENT)
-
-    def loaders(self) -> list[str]:
-        named = {Requirement(each).name.lower() for each in self.packages}
-        return [name for name in serve_flags.DIRECT_LOADERS if name in named]
-
-    def decisive(self) -> list[str]:
-        """An existing environment is adopted only if these are the locked releases."""
-        return [*self.engine.packages, *self.loaders()]
-
-
 class KnownAnswer(Section):
     prompt: Text = Field(default="The capital of France is", description="The text that the server is to complete.")
     expect: Text = Field(default="Paris", description="What the first 16 tokens of its completion must hold.")
@@ -190,7 +110,12 @@ class Trial(Section):
     )
     model: Model = Field(description="The checkpoint to serve.")
     patches: list[str] = Field(
-        default=[], description="`offload-hybrid-kv` lets vLLM 0.17.0 to 0.19.1 offload a model with a hybrid KV cache."
+        default=[],
+        description="Paths of unified diffs, or `offload-hybrid-kv`, which lets vLLM 0.17.0 to 0.19.1 offload a model "
+        "with a hybrid KV cache.",
+    )
+    env: Variables = Field(
+        default={}, description="Environment variables for the engine, over each node's `sublet_env`."
     )
     serve: Flags = Field(default={}, description="The engine's own flags, without their dashes.")
     layer_split: Split | None = Field(
@@ -229,6 +154,10 @@ class Trial(Section):
     @field_validator("runtime")
     @classmethod
     def _for_the_engine(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
+        if runtime.image:
+            if (name := info.data.get("engine", engines.DEFAULT)) != runtime.engine.name:
+                raise ValueError(f"an image can run {runtime.engine.name}, but not {name}")
+            return runtime
         if chosen := engines.known().get(info.data.get("engine", "")):
             needed = ["python", *["ray"] * (chosen.uses_ray and bool(runtime.ray)), chosen.release_key]
             if (given := list(runtime.releases())) != needed:
@@ -238,11 +167,23 @@ class Trial(Section):
         loaders = [name for name in serve_flags.DIRECT_LOADERS if name in named]
         return runtime.model_copy(update={"packages": [*runtime.packages, *loaders]})
 
-    @field_validator("patches", "waive")
+    @field_validator("patches")
     @classmethod
-    def _known_names(cls, names: list[str], info: ValidationInfo) -> list[str]:
-        known = _PATCHES if info.field_name == "patches" else WAIVABLE
-        return list(dict.fromkeys(_one_of(name, list(known)) for name in names))
+    def _known_or_readable(cls, patches: list[str], info: ValidationInfo) -> list[str]:
+        def checked(patch: str) -> str:
+            if "://" in patch:
+                raise ValueError("a diff at a URL may change; download it, and give its path")
+            if not diffs.is_diff(patch):
+                return _one_of(patch, _PATCHES)
+            diffs.read(path := beside_trial(Path(patch), info))
+            return str(path)
+
+        return list(dict.fromkeys(map(checked, patches)))
+
+    @field_validator("waive")
+    @classmethod
+    def _waivable(cls, names: list[str]) -> list[str]:
+        return list(dict.fromkeys(_one_of(name, list(WAIVABLE)) for name in names))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -270,6 +211,12 @@ class Trial(Section):
                 yield f"{serve_flags.OFFLOAD_FLAG} cannot be auto, since trial.plan cannot size it"
             yield from chosen.conflicts(flags, self.runtime.releases())
             yield from chosen.problems(flags, bool(self.api_key_file))
+
+    def our_patches(self) -> list[str]:
+        return [each for each in self.patches if not diffs.is_diff(each)]
+
+    def own_diffs(self) -> list[diffs.Diff]:
+        return [diffs.read(Path(each)) for each in self.patches if diffs.is_diff(each)]
 
     def as_run(self, smoke: bool = False, offload_gb: float | None = None, split: Sequence[int] | None = None) -> Self:
         """One of its two runs, as a trial of its own. An offload of auto becomes `offload_gb`."""

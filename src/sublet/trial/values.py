@@ -20,7 +20,10 @@ from pydantic import (
 )
 
 from sublet.loan import lease
+from sublet.trial import builds
 from sublet_node.durations import seconds
+
+HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
 def _release(value: Any) -> Any:
@@ -51,10 +54,23 @@ def _lease(value: Any) -> str:
     return str(value)
 
 
-def _requirement(value: str) -> str:
-    if Requirement(value).url:
-        raise ValueError("packages come from the index; a URL cannot be locked")
+def _wheel(value: str, info: ValidationInfo) -> str:
+    """A build, with a relative path taken from the trial file's folder."""
+    build = builds.parse(value)
+    if build.is_url:
+        return value
+    return value.removesuffix(build.location) + str(beside_trial(Path(build.location), info))
+
+
+def _requirement(value: str, info: ValidationInfo) -> str:
+    if builds.is_build(value):
+        return _wheel(value, info)
+    Requirement(value)
     return value
+
+
+def _release_or_wheel(value: Any, info: ValidationInfo) -> Any:
+    return _wheel(value, info) if isinstance(value, str) and builds.is_build(value) else _release(value)
 
 
 def beside_trial(value: Path, info: ValidationInfo) -> Path:
@@ -65,6 +81,8 @@ def beside_trial(value: Path, info: ValidationInfo) -> Path:
 
 
 Release = Annotated[str, BeforeValidator(_release)]
+ReleaseOrWheel = Annotated[str, BeforeValidator(_release_or_wheel)]
+Index = Annotated[str, AfterValidator(builds.checked_url)]
 Duration = Annotated[str, BeforeValidator(_duration)]
 Text = Annotated[str, Field(min_length=1)]
 Day = Annotated[date, BeforeValidator(_day)]

@@ -28,5 +28,5 @@ def test_a_script_that_is_cut_short_leaves_no_openmp_file_and_takes_no_other(
     monkeypatch.setattr(system, "as_user", lambda _: {"user": os.getuid(), "group": os.getgid()})
     (anothers := tmp_path / f"__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}").touch()
     with pytest.raises(OSError, match=complaint):
-        probe.run(SCRIPT + ending, str(tmp_path), "me", sys.prefix, {}, timeout)
+        probe.run(SCRIPT + ending, str(tmp_path), probe.Place("me", sys.prefix), timeout)
     assert list(tmp_path.iterdir()) == [anothers]

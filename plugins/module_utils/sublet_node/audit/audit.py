@@ -200,6 +200,9 @@ class _Comparison:
         """None if it is not ours."""
         if kind == "unit" and name in self.belongings.units:
             return f"sudo systemctl {'reset-failed' if now['state'] == 'failed' else 'stop'} {name}"
+        for entry in self.book.entries if kind == "container" else ():
+            if (entry["name"], entry.get("state")) == (name, "removed"):
+                return f"sudo {entry['engine']} rm --force {name}"
         if kind in ("user", "group") and self._made_account(kind, name):
             return f"sudo {kind}del {name}"
         if "pid" in now and self.belongings.has_process(now["pid"]):

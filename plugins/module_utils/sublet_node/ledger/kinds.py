@@ -221,6 +221,11 @@ def _start_script(entry: Entry) -> None:
 
 def _undo_container(entry: Entry, _backups: str) -> None:
     engine, user, name = entry["engine"], entry.get("user"), entry["name"]
+    if entry.get("state") == "removed":
+        # Its processes ended with its unit, and a Docker that is down removes it on starting. Asking would start that.
+        if engine != "docker" or engine in containers.in_use():
+            containers.remove_ours(engine, name)
+        return
     found = next(iter(containers.inspect(engine, user, [name])), None)
     if not found and entry.get("state") != "stopped":
         raise LeftAlone(f"the container has been removed{remaking.advice(entry)}")

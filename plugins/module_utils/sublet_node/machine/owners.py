@@ -13,6 +13,7 @@ from .. import layout, system
 PROC = "/proc"
 _CONTAINER = re.compile(r"/(docker|libpod)(?:-payload)?[-/]([0-9a-f]{64})\b")
 _TRIALS = re.compile(r"sublet-(ray|server(-\d+)?)\.service")
+_OUR_SLICE = re.compile(r"/(sublet_(?:proof|server(?:_\d+)?))\.slice/")  # It holds a unit's container under Docker.
 _USERS_MANAGER = re.compile(r"/user@(\d+)\.service(?=/)")
 # Stopping one of these would end someone's session, or every job that it has started.
 _HOSTS_OTHERS = re.compile(
@@ -50,6 +51,8 @@ def of_cgroup(listing: str) -> Owner:
     user = system.user_name(int(manager[1])) if manager else None
     if "kubepods" in path:
         return Owner("kubernetes")
+    if ours := _OUR_SLICE.match(path):
+        return Owner("unit", f"{ours[1].replace('_', '-')}.service")
     if container := _CONTAINER.search(path):
         return Owner("docker" if container[1] == "docker" else "podman", container[2], user)
     # A unit may make cgroups of its own, so the outermost is the one that systemd knows.

@@ -18,7 +18,7 @@ from ..findings import Finding
 from ..records import Host
 from ..residents import quiet
 from ..serving import fence
-from . import access, discovery, equipment, gpus, hardware, neighbours, owners, shm, trust
+from . import access, discovery, equipment, gpus, hardware, images, neighbours, owners, shm, trust
 from .owners import Owner
 
 Settings = dict[str, Any]
@@ -34,7 +34,7 @@ FIRST_LOGIN_UID = 1000
 
 def inspect(host: Host, wanted: Settings) -> dict[str, Any]:
     """Its findings have not been set against the waivers. The rest is for the controller's checks."""
-    host = {**host, "gpus": wanted.get("gpus", host["gpus"])}
+    host = {**host, "gpus": wanted.get("gpus", host["gpus"]), "env": wanted.get("env", host["env"])}
     if not (takes_part := wanted.get("takes_part", True)):
         host = {**host, "gpus": [], "environment": None}
     began, plan, borrowing = time.time(), quiet.plan(host["residents"]), wanted["borrowing"]
@@ -52,7 +52,8 @@ def inspect(host: Host, wanted: Settings) -> dict[str, Any]:
             fix = "Tell its owner. It is started again after the loan, and its state is not held against the trial."
             findings.append(Finding("resident-unhealthy", message, fix, stops=False))
     if host["gpus"] and not any(each.id == "gpu-missing" for each in findings):
-        findings += equipment.findings(host, wanted)
+        has_image = wanted.get("has_image")  # It brings its own CUDA and compilers, which the rehearsal tries.
+        findings += images.findings(host["container_engine"]) if has_image else equipment.findings(host, wanted)
         stopped = [Owner("unit", each["name"], each.get("user")) for each in plan.entries if each["kind"] == "unit"]
         for finding, is_sure in neighbours.on_gpus(host, wanted["gpu_share"], stopped):
             findings.append(replace(finding, stops=bool(is_sure and borrowing)))

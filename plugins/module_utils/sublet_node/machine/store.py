@@ -12,14 +12,19 @@ from typing import Any
 
 from .. import files, layout
 from ..ledger import ledger_file
-from . import installed, mounts
+from . import images, installed, mounts
 
 FORMAT = 1
 BUILT = ".sublet-built"
 _PURGED = ".sublet-purged"
 WEIGHTS = "weights"
-_PARTS = {"environments": "an environment", "checkpoints": WEIGHTS, "cache": "compiled kernels"}
-_NAMES = {"environments": r"py[\w.]+-[0-9a-f]{12}(\.packages)?", "checkpoints": r".+", "cache": r"\d+"}
+_PARTS = {"environments": "an environment", "checkpoints": WEIGHTS, "cache": "compiled kernels", "images": "an image"}
+_NAMES = {
+    "environments": r"py[\w.]+-[0-9a-f]{12}(\.packages)?",
+    "checkpoints": r".+",
+    "cache": r"\d+",
+    "images": r"(image|layers)-[0-9a-f]{12}(\.incoming)?",
+}
 _BESIDE_WEIGHTS = (".json", ".sha256", ".checked", ".incoming", ".archived")
 _KERNELS = ("triton", "inductor", "cuda", "vllm", "flashinfer", ".cache/flashinfer", "deep_gemm", "torch_extensions")
 
@@ -112,7 +117,9 @@ def _stranger_in(folder: str) -> Judge:
         mark := next(filter(Path.exists, (Path(folder, BUILT), Path(folder, _PURGED))), None)
     ):
         return _stranger_in_environment(folder, mark)
-    if part == "checkpoints" and not name.endswith(_BESIDE_WEIGHTS):
+    if part == "images" and name.startswith("image-"):
+        return lambda path, _: path not in (folder, f"{folder}/{images.RECORD}")
+    if part in ("checkpoints", "images") and not name.endswith(_BESIDE_WEIGHTS):
         ours = {str(each) for file in names_in(folder) for each in (Path(folder, file), *Path(folder, file).parents)}
         return lambda path, _: path != folder and path not in ours
     return lambda *_: False  # still being built or sent
@@ -133,7 +140,7 @@ def examine(store: str) -> tuple[dict[str, int], list[str]]:
                 by_inode[status.st_ino] = status.st_size
             if not (found and path.startswith(f"{found[-1]}/")) and status.st_uid != heir and is_stranger(path, status):
                 found.append(path)
-        sizes[folder] = sum(by_inode.values())
+        sizes[folder] = sum(by_inode.values()) + images.size_of(folder)
     return sizes, sorted(found)
 
 
@@ -150,7 +157,7 @@ def purge(store: str, dry_run: bool = False, only: Container[str] | None = None)
     removed = []
     for folder in (each for each in kept(store) if Path(each).parent.name != "checkpoints"):
         if (real := os.path.realpath(folder)) in purgeable(store) and (only is None or real in only):
-            before = files.size_of(real)
+            before = files.size_of(real) + images.size_of(real)
             if not dry_run:
                 _empty(store, folder)
             removed.append({"path": real, "size": before - (0 if dry_run else files.size_of(real))})

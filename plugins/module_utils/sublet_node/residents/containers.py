@@ -7,12 +7,13 @@ import json
 import os
 import shlex
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import system
+from .. import layout, system
 
 ENGINES = ("docker", "podman")
 # Docker Compose and podman-compose both set these.
@@ -23,6 +24,7 @@ _NEEDS_LABEL = "com.docker.compose.depends_on"
 _IN_USE = {"docker": ("/run/docker.pid", "/run/snap.docker"), "podman": ("/run/libpod",)}
 # An engine that looks at a container's health less often than this is not waited for.
 _USUAL_HEALTH_INTERVAL = 30
+_REMOVAL_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,23 @@ def inspect(engine: str, user: str | None, wanted: Sequence[str]) -> list[Contai
 
 
 def running(engine: str, user: str | None) -> list[Container]:
-    return inspect(engine, user, names(engine, user))
+    """All but our own."""
+    return [each for each in inspect(engine, user, names(engine, user)) if layout.CONTAINER_LABEL not in each.labels]
+
+
+def remove_ours(engine: str, name: str) -> None:
+    """One of that name without our label is someone else's. Raises OSError if the engine cannot say or cannot do it."""
+
+    def exists() -> bool:
+        return any(layout.CONTAINER_LABEL in each.labels for each in inspect(engine, None, [name]))
+
+    if exists():
+        done = system.run([engine, "rm", "--force", "--volumes", "--", name])
+        deadline = time.monotonic() + _REMOVAL_SECONDS  # The engine may be removing it already.
+        while done.returncode and exists():
+            if time.monotonic() > deadline:
+                raise OSError(f"{engine}: {system.complaint(done)}")
+            time.sleep(0.25)
 
 
 def of_project(engine: str, user: str | None, project: str) -> list[Container]:

@@ -31,6 +31,24 @@ def _file_of(module: str, package_folder: str) -> str:
     return os.path.join(package_folder, *module.split(".")[1:]) + ".py"
 
 
+def bytecode(path: str, cache_tag: str) -> list[str]:
+    folder, name = os.path.split(path)
+    stem = f"{folder}/__pycache__/{name.removesuffix('.py')}.{cache_tag}"
+    return [f"{stem}{level}.pyc" for level in ("", ".opt-1", ".opt-2") if name.endswith(".py")]
+
+
+def mark_of(diffs: str, prefix: str) -> str:
+    """In the ledger's entries for those diffs of that runtime."""
+    return files.fingerprint([diffs, prefix])
+
+
+def of_runtime(patch: Patch, runtime: dict[str, Any], user: str) -> dict[str, Any]:
+    """An image's source is out of root's sight, so the hook judges it as it is imported."""
+    if "image" in runtime:
+        return {"name": patch["name"], "file": None, "method": "hook", "entries": [], "state": "needed"}
+    return plan(patch, runtime["folders"][patch["module"].partition(".")[0]], runtime["cache_tag"], user)
+
+
 def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[str, Any]:
     """The source's state; if it needs the patch, the method, and for the file method what to record first."""
     named = _file_of(patch["module"], package_folder)
@@ -48,36 +66,38 @@ def plan(patch: Patch, package_folder: str, cache_tag: str, user: str) -> dict[s
     if state != "needed":
         return {**result, "state": state}
 
-    folder, name = os.path.split(path)
-    writable = access.allows(user, os.W_OK, path, folder)
-    stem = f"{folder}/__pycache__/{name.removesuffix('.py')}.{cache_tag}"
-    bytecode = [f"{stem}{level}.pyc" for level in ("", ".opt-1", ".opt-2")]
+    folder = os.path.dirname(path)
+    writable = access.allows(user, os.W_OK, path, folder) and not patch.get("by_hook")
     # A link may lead to a copy that other environments share, or send root after another's bytecode.
     strays = os.path.islink(named) or "/" in cache_tag or os.path.islink(f"{folder}/__pycache__")
     if not writable or strays:
         return {**result, "state": state, "method": "hook"}
     entry: Entry = {"kind": "path", "phase": "files", "as_named": True}
-    entries: list[Entry] = [{**entry, "name": each, "follows": path} for each in bytecode]
+    entries: list[Entry] = [{**entry, "name": each, "follows": path} for each in bytecode(path, cache_tag)]
     entries.append({**entry, "name": path, "sha256": files.sha256(patched(source, patch)), "mark": patch["after"]})
     return {**result, "state": state, "method": "file", "entries": entries}
 
 
-def unwanted(patches: list[Patch], runtime: dict[str, Any], user: str) -> list[str]:
-    """The files and hooks of the loan's patch step that these patches of this runtime would not have made."""
-    made = {(e["name"], e["mark"]) for e in ledger.held().pending() if e["step"] == "patch" and "mark" in e}
+def unwanted(patches: list[Patch], runtime: dict[str, Any], user: str, diffs: str = "") -> list[str]:
+    """The files and hooks of the loan's patch step that these patches and diffs of this runtime would not have made."""
+    entries = [each for each in ledger.held().pending() if each["step"] == "patch"]
+    mark = mark_of(diffs, runtime.get("path", ""))
+    made = {(e["name"], e["mark"]) for e in entries if "mark" in e and "diffs" not in e}
+    made |= {(e["name"], "diff") for e in entries if e.get("diffs", mark) != mark}
     made |= {(path.stem, "hook") for path in Path(layout.HOOK).glob("*.json")}
     for patch in patches:
-        found = plan(patch, runtime["folders"][patch["module"].partition(".")[0]], runtime["cache_tag"], user)
-        made.discard((patch["name"], "hook") if found["method"] == "hook" else (found["file"], patch["after"]))
+        found = of_runtime(patch, runtime, user)
+        if found["method"] == "hook" or not patch.get("by_hook"):
+            made.discard((patch["name"], "hook") if found["method"] == "hook" else (found["file"], patch["after"]))
     return sorted(name for name, _ in made)
 
 
 def apply(patch: Patch, entries: list[Entry]) -> None:
-    *bytecode, file = entries
+    *compiled, file = entries
     source, attributes = files.read(file["name"])
     if files.sha256(patched(source, patch)) != file["sha256"]:
         raise refusal("patch-unrecognised", f"{file['name']} has just changed", "Run invoke trial.patch again.")
-    for entry in bytecode:
+    for entry in compiled:
         files.remove(entry["name"])
     del attributes["mtime_ns"]
     files.replace(file["name"], patched(source, patch), **attributes)

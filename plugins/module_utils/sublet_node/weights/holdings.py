@@ -75,7 +75,7 @@ def use_of(folder: str) -> str | None:
         settings = trials.latest(book.loan["id"])
         # A loan that was opened before its weights were staged has not said which they are.
         staged = [(settings.get("checkpoint") or {}).get("path") or folder] if settings.get("gpus") != [] else []
-        if real in map(os.path.realpath, [*staged, layout.MODEL]):
+        if real in map(os.path.realpath, [*staged, *settings.get("companions", []), layout.MODEL]):
             return f"loan {book.loan['id']}"
     if bringup := claim.current():
         return f"{bringup['operator']}'s bringup"

@@ -59,7 +59,9 @@ class Vllm(Engine):
         own = running.split_environment(trial.split())
         own |= {running.MOE_CONFIGS_VARIABLE: layout.MOE_CONFIGS} if tuned else {}
         if trial.runtime.ray:
+            diffs = [each for each in trial.patches if each not in self.patches]  # Ours matter only to workers.
             variables = patching.driver_environment(trial.patches) | own
+            variables |= patching.environment(diffs, fleet.head_node.host["env"])
             server = Process(fleet.head_node.name, running.command(trial.flags()), variables)
             return replace(Launch.on_ray(fleet, server, trial.runtime.ray), files=tuned)
         processes = [  # No launcher passes variables on to another.

@@ -27,9 +27,11 @@ PATCHES: dict[str, dict[str, Any]] = {
 
 
 def environment(patches: Sequence[str], others: Mapping[str, Any]) -> dict[str, str]:
-    """What switches these patches on, in a process that has the `others` already."""
-    search = ":".join(filter(None, [layout.HOOK, str(others.get("PYTHONPATH", ""))]))
-    return {**{PATCHES[name]["flag"]: "1" for name in patches}, "PYTHONPATH": search} if patches else {}
+    """What switches these patches on, in a process that has the `others` already. Any that is not ours is a diff."""
+    ours = {PATCHES[name]["flag"]: "1" for name in patches if name in PATCHES}
+    folders = [layout.PATCHED] * (len(ours) < len(patches)) + [layout.HOOK] * bool(ours)
+    search = ":".join(filter(None, [*folders, str(others.get("PYTHONPATH", ""))]))
+    return {**ours, "PYTHONPATH": search} if patches else {}
 
 
 def driver_environment(patches: Sequence[str]) -> dict[str, str]:

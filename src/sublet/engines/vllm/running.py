@@ -1,5 +1,6 @@
 """vLLM's command, the variables that it reads, and what it needs of a node."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ def command(flags: Flags) -> list[str]:
 
 
 def ignores_offload(vllm: str, variables: Mapping[str, Any]) -> bool:
-    return str(variables.get(V2_RUNNER)) == "1" and Version(vllm).release < (0, 28)
+    return str(variables.get(V2_RUNNER)) == "1" and bool(vllm) and Version(vllm).release < (0, 28)
 
 
 def split_environment(layer_split: Sequence[int] | None) -> dict[str, str]:
@@ -55,6 +56,8 @@ def needs_nvcc(flags: Flags, capability: int) -> bool:
 
 def cuda_major(vllm: str) -> int:
     """Of the torch that this release's wheel pins."""
+    if built_for := re.search(r"\+.*cu(1[23])\d", vllm):
+        return int(built_for[1])
     return 12 if Version(vllm).release < (0, 20) else 13
 
 
@@ -76,8 +79,11 @@ parser, serve, errors = FlexibleArgumentParser(), ServeSubcommand(), []
 serve.subparser_init(parser.add_subparsers(dest="subparser"))
 for words in json.loads(sys.argv[1]):
     try:
-        serve.validate(parser.parse_args(words[1:]))
+        parsed = parser.parse_args(words[1:])
+        if str(parsed.chat_template).startswith("RUN/"):  # It is not there until the server starts.
+            parsed.chat_template = None
+        serve.validate(parsed)
     except (TypeError, ValueError) as error:
         errors.append(str(error))
 print(json.dumps({"errors": errors}))
-"""
+""".replace("RUN", layout.RUN)
