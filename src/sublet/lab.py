@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sublet import paths
+from sublet_node.files import fingerprint
 from sublet_node.findings import Refusal, refusal
 
 NODES = ("node-a", "node-b", "node-c")
@@ -87,6 +88,26 @@ def down() -> None:
 def keep_stores(folder: Path) -> None:
     """Ends a lab that started with empty stores, and moves them to a new folder. No later lab changes it."""
     _as_root("fleet", state(), "keep", folder)
+
+
+def start_registry(say: Callable[[str], None], port: int) -> None:
+    _require(NODES[0])
+    _as_root("fleet", state(), "registry", _registry_root(say), str(port))
+
+
+def pack_layers(say: Callable[[str], None], folder: Path) -> None:
+    """Of an image: a small Debian, the environment of node-a's owner, and the stand-in kernels."""
+    _as_root("pack-layers", _registry_root(say), _build(say)[len(RELEASES)], folder)
+
+
+def _registry_root(say: Callable[[str], None]) -> Path:
+    layers = paths.cache("lab", "layers")
+    root = layers / f"registry-{fingerprint((paths.home() / 'lab' / 'build-registry').read_text())}"
+    with _exclusively(layers):
+        if not root.exists():
+            say("Building the lab's registry (once)")
+            _as_root("build-registry", root)
+    return root
 
 
 def reboot(node: str) -> None:
@@ -166,7 +187,6 @@ def _build(say: Callable[[str], None]) -> list[Path]:
     """The images and the owners' environments. Checkouts share them, and never change them."""
     from sublet import trial
     from sublet.runtime import fetch, lock
-    from sublet_node.files import fingerprint
 
     runtime = trial.load(paths.home() / "trials" / "lab.yml").runtime
     python_alone = {"python": OTHER_PYTHON, "conda": [], "without": ["ray", "vllm"], "lock": None}

@@ -6,6 +6,7 @@ import signal
 from invoke import Collection, Context
 
 from sublet.tasks.base import command
+from sublet_node.findings import refusal
 
 
 @command()
@@ -23,6 +24,16 @@ def down(_: Context) -> None:
 
     lab.down()
     print("The lab is down.")
+
+
+@command(what="`image`: the container image of lab-image, in a registry that ends with the lab.")
+def build(_: Context, what: str) -> None:
+    """Make what one of the lab's sample trials needs."""
+    from sublet import console, lab_image
+
+    if what != "image":
+        raise refusal("bad-argument", f"The lab cannot build {what!r}", "Pass --what image.")
+    print(f"The lab's registry has {lab_image.build(console.say)}")
 
 
 @command()
@@ -62,4 +73,4 @@ def ssh(_: Context, node: str, command: str) -> None:
     os.execvp(argv[0], argv)
 
 
-collection = Collection(up, down, reboot, unplug, plug, ssh)
+collection = Collection(up, down, build, reboot, unplug, plug, ssh)
