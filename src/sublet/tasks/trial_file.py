@@ -1,12 +1,31 @@
 """Tasks that work from the trial file and the inventory, and change no node."""
 
+import os
 import shlex
+from pathlib import Path
 
 from invoke import Context
 
 from sublet.tasks.base import Text, command
 from sublet.tasks.plan import plan
-from sublet_node.findings import Refusal
+from sublet_node.findings import Refusal, advice
+
+
+@command(
+    from_="A hub id; a vllm serve or docker run line in quotes; or a script, Compose file, vLLM config or recipe.",
+    out="The trial file to write. It must not exist.",
+    runtime="A trial whose runtime to take. Default: the source's image, else the one that sublet ships.",
+    variant="Of a vLLM recipe, such as fp8.",
+)
+def init(_: Context, from_: str, out: str, runtime: Text = None, variant: Text = None, json: bool = False) -> None:
+    """Write a trial file from a hub id, a command line or a recipe, and list what it cannot carry over."""
+    from sublet import console
+    from sublet.recipes import writing
+
+    dropped = writing.create(from_, path := Path(os.path.expanduser(out)), runtime, variant)
+    lines = [*["Not carried over:"] * bool(dropped), *(f"  {each}" for each in dropped)]
+    lines.append(advice(f"Wrote {path}. See whether it fits with: invoke trial.plan --trial {shlex.quote(str(path))}"))
+    console.show({"file": str(path.absolute()), "dropped": dropped}, lines, json)
 
 
 @command("command", smoke="The smoke run's command.")
@@ -34,8 +53,9 @@ def show_command(
         if planned.findings:
             raise Refusal(*planned.findings)
         run = loaded.as_run(smoke, planned.flags[serve_flags.OFFLOAD_FLAG], planned.layer_split)
-    processes, variables = launches.of(run, fleet).processes, running.split_environment(run.split())
-    lines = [shlex.join([*map("=".join, variables.items()), *each.argv]) for each in processes]
+    processes, variables = launches.of(run, fleet).processes, run.env | running.split_environment(run.split())
+    settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    lines = [" ".join([*settings, shlex.join(each.argv)]) for each in processes]
     if len(processes) > 1:
         where = (f"# On {each.node}, with GPUs {list(each.gpus or ())}" for each in processes)
         lines = [line for pair in zip(where, lines, strict=True) for line in pair]
@@ -58,7 +78,7 @@ def lock(_: Context, trial: str, machine: str = "x86_64") -> None:
     runtime = trials.load(trials.find(trial)).runtime
     resolved, path = resolve(runtime, machine), locks.location(runtime, machine)
     resolved.write(path)
-    print(f"{len(resolved.packages)} packages locked in {path}")
+    print(f"{resolved.digest or f'{len(resolved.packages)} packages'} locked in {path}")
 
 
-TASKS = (plan, show_command, lock)
+TASKS = (init, plan, show_command, lock)
