@@ -227,6 +227,7 @@ class _Handler(BaseHTTPRequestHandler):
         content = page if isinstance(page, bytes) else json.dumps(page).encode()
         self.send_response(page if isinstance(page, int) else 200)
         self.send_header("Content-Length", str(len(content)))
+        self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/octet-stream")
         self.end_headers()
         self.wfile.write(content)
 

@@ -58,7 +58,7 @@ def _server(words: Sequence[str], draft: Draft, depth: int) -> bool:
 
 
 def _container(words: Sequence[str], draft: Draft, depth: int) -> bool:
-    rest, entrypoint = list(words), []
+    rest, entrypoint = list(words), list[str]()
     while rest and rest[0].startswith("-"):
         word = rest.pop(0)
         option, is_joined, value = word.partition("=")

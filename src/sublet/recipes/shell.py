@@ -42,7 +42,7 @@ def commands(text: str) -> list[Command]:
     exported: dict[str, str] = {}
     found: list[Command] = []
     for words in _lines(text, known):
-        is_export, own = words[0] == "export", {}
+        is_export, own = words[0] == "export", dict[str, str]()
         words = words[is_export:]
         while words and ((given := _ASSIGNMENT.fullmatch(words[0])) or words[0] in ("env", "sudo", "exec", "nohup")):
             own |= {given[1]: type(words[0])(given[2])} if given else {}

@@ -4,6 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchSet
+
 from sublet_node import reading
 
 Diff = dict[str, Any]  # name; files, which are applied in order; and skipped
@@ -22,8 +25,6 @@ def is_diff(patch: str) -> bool:
 
 def read(path: Path) -> Diff:
     """Raises ValueError, in words that name the file."""
-    from unidiff import PatchSet, UnidiffParseError
-
     try:
         text = reading.whole(path, MOST_BYTES).decode("utf-8-sig").replace("\r\n", "\n")
         changed = PatchSet.from_string(text.removesuffix("\n") + "\n")

@@ -55,7 +55,9 @@ class Runtime(Section):
     @field_validator("image")
     @classmethod
     def _is_a_name(cls, image: str | None) -> str | None:
-        return image_name.parse(image) and image if image is not None else None
+        if image is not None:
+            image_name.parse(image)
+        return image
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:

@@ -32,7 +32,9 @@ def locked(web, monkeypatch):
         web.pages[f"/{file}"] = content
         described = {"file": file, "size": len(content), "sha256": files.sha256(content)}
         packages.append(Package(kind=kind, name=file, version="1", gpu_only=file == "vllm.whl", **described))
-    monkeypatch.setattr(resolve, "urls", lambda _, missing: {each.file: f"{web.url}/{each.file}" for each in missing})
+    monkeypatch.setattr(
+        resolve, "urls", lambda _, missing, __: {each.file: f"{web.url}/{each.file}" for each in missing}
+    )
     monkeypatch.setattr(fetch, "ATTEMPTS", 1)
     return Lock(wanted={}, machine="x86_64", packages=packages)
 

@@ -134,7 +134,9 @@ def _edit(made: Plan, cache_tag: str) -> bool:
         elif found is None:
             _add(path, after)
         else:
-            files.replace(path, after, **{**files.read(path)[1], "mtime_ns": None})
+            _, attributes = files.read(path)
+            del attributes["mtime_ns"]
+            files.replace(path, after, **attributes)
         changed = True
     return changed
 
