@@ -63,7 +63,8 @@ def ids(result):
 def lab_trial(folder, name="lab", sample="lab", **changes):
     """The lab's trial file with some keys replaced; those under `serve` are merged."""
     trial = yaml.safe_load((ROOT / f"trials/{sample}.yml").read_text())
-    trial["runtime"]["lock"] = str(ROOT / f"trials/locks/{sample}.json")
+    if "lock" in trial["runtime"]:
+        trial["runtime"]["lock"] = str(ROOT / f"trials/locks/{sample}.json")
     trial["serve"].update(changes.pop("serve", {}))
     path = folder / f"{name}.yml"
     path.write_text(yaml.safe_dump(trial | changes, sort_keys=False))

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 # All are under `sublet`.
@@ -63,7 +63,13 @@ class Finder:
 
     def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
         is_ours = name.startswith("sublet.") and name.removeprefix("sublet.") in MOVED
-        return ModuleSpec(name, self, is_package=True) if is_ours else None  # type: ignore[arg-type]
+        is_package = any(f"sublet.{each}".startswith(f"{name}.") for each in MOVED)
+        return ModuleSpec(name, self, is_package=is_package) if is_ours else None  # type: ignore[arg-type]
+
+    def get_code(self, name: str) -> CodeType:
+        """For python -m."""
+        new = f"sublet.{MOVED[name.removeprefix('sublet.')][0]}"
+        return compile(f"import runpy; runpy.run_module({new!r}, run_name='__main__')", name, "exec")
 
     def create_module(self, _: ModuleSpec) -> None:
         return None

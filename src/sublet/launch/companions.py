@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -67,3 +68,11 @@ def of_run(run: Trial) -> Shipment:
 def of_trial(trial: Trial) -> list[Companion]:
     """For the smoke run and the full one together."""
     return list((of_run(trial.as_run()).companions | of_run(trial.as_run(smoke=True)).companions).values())
+
+
+def checkable(argv: Sequence[str]) -> list[str]:
+    """vLLM's parser looks for a chat template's file, and ours is not on the node until the server starts."""
+    return [
+        "{{ messages }}" if before == "--chat-template" and word.startswith(f"{layout.RUN}/") else word
+        for before, word in zip(["", *argv], argv, strict=False)
+    ]

@@ -106,7 +106,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     open_ports = {each: listening for each in placed if placed[each].needs_runtime and has_fabric}
     prefix, spans = node.facts["runtimes"].get(runtime_key, {}).get("path"), launches.spans_nodes(trial, fleet)
     cluster = launches.of(trial, fleet).cluster
-    commands = [each["argv"] for run in runs for each in run["processes"]]
+    commands = [companions.checkable(each["argv"]) for run in runs for each in run["processes"]]
     diffs = trial.own_diffs()
     term = request.lease or trial.lease
     has_source = name == trial.model.node or (trial.model.shared and placed[name].needs_weights)

@@ -6,6 +6,7 @@ import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 from pydantic import (
@@ -56,6 +57,8 @@ def _lease(value: Any) -> str:
 
 def _wheel(value: str, info: ValidationInfo) -> str:
     """A build, with a relative path taken from the trial file's folder."""
+    if "file://" in value:
+        value = unquote(value.replace("file://", "", 1))
     build = builds.parse(value)
     if build.is_url:
         return value

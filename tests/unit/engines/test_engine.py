@@ -53,7 +53,7 @@ def run_serve_script(sandbox, program):
         process = {"argv": running.command(flags), "env": patching.driver_environment(patches), "beacon": None}
         script = launched.render(
             "model_server/templates/serve.sh.j2",
-            sublet_trial={"name": "demo"},
+            sublet_trial={"name": "demo", "container": None},
             sublet_host={"user": "sublet", "is_head": True},
             __model_server_run={"endpoint": {"has_key": False}},
             __model_server_process=process | {"script": "serve.sh", "source": str(sandbox / "env.sh")},
@@ -70,7 +70,8 @@ def run_serve_script(sandbox, program):
 @example(text="{{ messages }} $HOME 'it''s'\n", items=["", "--", "*"], table={'"': "\\"})
 def test_any_value_reaches_vllm_unchanged(run_serve_script, text, items, table):
     _, *words, last = run_serve_script({"one": text, "many": items, "table": table})
-    assert words == ["serve", layout.MODEL, "--one", text, "--many", *items, "--table"]
+    one = [f"--one={text}"] if text.startswith("-") and not text[1:].isdecimal() else ["--one", text]
+    assert words == ["serve", layout.MODEL, *one, "--many", *items, "--table"]
     assert json.loads(last) == table
 
 

@@ -53,7 +53,7 @@ def test_a_conda_package_that_needs_more_is_locked_with_that(tmp_path):
 def test_of_two_wheels_the_one_that_fits_rhel_9_is_locked():
     wheels = [{"name": f"a-1-cp312-cp312-manylinux_2_{n}_x86_64.whl", "hashes": {"sha256": ""}} for n in (35, 28)]
     project, runtime = {"name": "a", "version": "1", "wheels": wheels}, SimpleNamespace(python="3.12.3")
-    assert resolve._best_wheel(project, runtime, "x86_64", False).oldest_glibc() == (2, 28)
+    assert resolve._best_wheel(project, runtime, "x86_64").oldest_glibc() == (2, 28)
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,16 @@ import importlib
 import re
 import runpy
 import shlex
+import sys
 
 import pytest
 import yaml
-from cli import ROOT
+from cli import ROOT, run
 
 from sublet import trial
 from sublet.engines import serve_flags
 from sublet.loan.steps import STEPS
+from sublet.runtime import lock
 from sublet.trial import settings_page
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/**/*.md")])
@@ -75,7 +77,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_settings_page_is_not_stale():
     stale = "Run: python -m sublet.settings_page > docs/settings.md"
-    assert (ROOT / "docs/settings.md").read_text() == settings_page.page(), stale
+    assert (ROOT / "docs/settings.md").read_text() == run(sys.executable, "-m", "sublet.settings_page").stdout, stale
 
 
 def test_the_settings_page_has_nested_keys_bounds_and_sizes():
@@ -105,11 +107,10 @@ def test_the_example_trial_file_loads(tmp_path):
     assert trial.load(tmp_path / "example.yml").flags()["cpu-offload-gb"] == 64
 
 
-def test_the_first_trial_shares_the_reference_trials_runtime(tmp_path):
-    page = (ROOT / "docs/first-trial.md").read_text()
-    (tmp_path / "locks").symlink_to(ROOT / "trials/locks")
-    (tmp_path / "first.yml").write_text(re.search(r"<<'END'\n(.*?)END\n", page, re.S)[1])
-    assert trial.load(tmp_path / "first.yml").runtime == trial.load(trial.find("qwen3.5-397b")).runtime
+def test_the_first_trial_gets_the_shipped_runtime(tmp_path):
+    line = re.search(r"^sublet trial.init .*", (ROOT / "docs/first-trial.md").read_text().replace("\\\n", ""), re.M)[0]
+    run(*shlex.split(line), cwd=tmp_path)
+    assert trial.load(tmp_path / "trials/first.yml").runtime.wanted() == lock.default().wanted
 
 
 def test_the_readme_lists_every_page():

@@ -234,7 +234,7 @@ def test_a_recipes_text_stays_text_and_names_no_file_outside_its_folder(init, tm
         ("vllm serve $MODEL", None, "only a shell could say"),
         ("vllm serve a/b --x 'open", None, "never closed"),
         ("docker run Vllm/Open --model a/b", None, "not an image's name"),
-        ("model: [", "r.yaml", "line 1"),
+        ("model: [", "r.yaml", "line 2"),
         ("- a", "r.yaml", "holds no keys"),
         ("{model: ../../etc, runtime: vllm}", "r.yaml", "not a hub id"),
         ("{model: a/b, defaults: [1]}", "r.yaml", "defaults must be a mapping"),

@@ -87,7 +87,7 @@ def test_trial_that_is_not_there_is_refused_with_the_known_ones(name):
         (BASE + "object_store: 1MiB\n", "object_store"),
         ("model: {source: a/b/c}\n" + RUNTIME, "neither a folder nor a hub id"),
         ("model: {source: ~models/big}\n" + RUNTIME, "model.source"),
-        (BASE.replace('1"}', '1", packages: ["x @ file:///x.whl"]}'), "a URL cannot be locked"),
+        (BASE.replace('1"}', '1", packages: ["x @ file:///x.whl"]}'), "not a wheel's whole name"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

@@ -79,11 +79,8 @@ parser, serve, errors = FlexibleArgumentParser(), ServeSubcommand(), []
 serve.subparser_init(parser.add_subparsers(dest="subparser"))
 for words in json.loads(sys.argv[1]):
     try:
-        parsed = parser.parse_args(words[1:])
-        if str(parsed.chat_template).startswith("RUN/"):  # It is not there until the server starts.
-            parsed.chat_template = None
-        serve.validate(parsed)
+        serve.validate(parser.parse_args(words[1:]))
     except (TypeError, ValueError) as error:
         errors.append(str(error))
 print(json.dumps({"errors": errors}))
-""".replace("RUN", layout.RUN)
+"""
