@@ -17,6 +17,8 @@ class ActionModule(ControllerAction):
             lock.obtain(Runtime.model_validate(runtime), str(machine)),
             self.of_each(task_vars, "sublet_host"),
         )
-        self.say(f"fetching {runtime['image']}, {system.amount(sum(each.size for each in locked.packages))}")
+        if task_vars["inventory_hostname"] == lacking[0]:
+            size = system.amount(sum(each.size for each in locked.packages))
+            self.say(f"fetching {runtime['image']}, {size}")
         waived = plain(task_vars["sublet_trial"]["settings"]["waive"])
         return {"work": work.bringing(images.bundle(locked), {name: hosts[name] for name in lacking}, waived)}

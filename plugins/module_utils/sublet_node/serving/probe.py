@@ -77,5 +77,5 @@ def _in_image(
     Path(scratch, "probe.sh").write_text(f'{exports}cd "$HOME"\nexec {command}\n', encoding="utf-8")
     name, identity = f"sublet-probe-{secrets.token_hex(4)}", system.as_user(place.user)
     mounts = {scratch: "ro", env["HOME"]: "rw"}
-    argv = container.command(place.image, name, identity, place.gpus, mounts, ["--network=none"])
+    argv = container.command(place.image, name, identity, place.gpus, mounts, ["--network=host"])
     return system.run([*argv, f"{scratch}/probe.sh"], timeout + 120)
