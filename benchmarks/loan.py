@@ -119,11 +119,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="of each way, in turn; the medians are shown")
     parser.add_argument("--speed-layer", action="store_true", help="compare with Ansible's usual connection instead")
+    parser.add_argument("--warm", action="store_true", help="skip the first loan, on a lab that has served already")
     runs = (asked := parser.parse_args()).runs
     if not lab.is_up():
         raise SystemExit("The lab is down. Run invoke lab.up and invoke trial.prepare.")
     # A lab's first server reads and compiles what later ones find cached.
-    in_turn(1, up=["invoke", "trial.bringup"], down=["invoke", "trial.teardown"])
+    if not asked.warm:
+        in_turn(1, up=["invoke", "trial.bringup"], down=["invoke", "trial.teardown"])
     if asked.speed_layer:
         return speed_layer(runs)
     quick = in_turn(9, listing=["invoke", "--list"], importing=[sys.executable, "-c", "import invoke"])

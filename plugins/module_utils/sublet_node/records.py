@@ -90,6 +90,7 @@ class Facts(TypedDict, total=False):
     loan_gid: int | None
     user: Json | None
     loan: Loan | None
+    diffs: list[str]  # the marks of those that are in effect
     guard: Json
     identity: str
     claim: Json | None

@@ -3,7 +3,7 @@
   ansible.builtin.import_role:
     name: sublet
   vars:
-    __sublet_needs: [runtime, stage, lease, ray, environment, fabric]
+    __sublet_needs: [runtime, stage, lease, ray, environment, fabric, patch]
 
 - name: See whether a running server still answers
   sublet_server:

@@ -104,6 +104,8 @@ def _versions(run: Run, by_node: dict[str, Json]) -> Section:
         rows.append([node, *(found.get(name) or MISSING for name in names)])
     commit, patches = (head["checkpoint"] or {}).get("commit"), ", ".join(head["trial"]["patches"])
     said = f"Checkpoint commit: {commit or MISSING}. Patches: {patches or 'none'}."
+    if image := head["trial"]["runtime"].get("image"):
+        said += f" Image: {image}, with the id {(head['runtime'] or {}).get('image', {}).get('id') or MISSING}."
     return Section(
         "Versions" + f" of trial {head['name']}" * (len(run.trials) > 1), [Table(rows, left=len(rows[0])), Text(said)]
     )

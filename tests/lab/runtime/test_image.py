@@ -37,9 +37,9 @@ def test_it_serves_is_stopped_without_its_engine_and_is_purged(rig, tmp_path, no
     said = lent.invoke("trial.prepare", "--trial", lent.trial).stderr
     assert (said.count("from the controller"), said.count("from node-a")) == (1, 1)
     assert [running_residents(node) for node in nodes] == [RESIDENTS[node.name] for node in nodes]
-    with safety.looking_on(nodes) as since:
-        assert lent.bringup()["answer"].startswith(" Paris.")
-        assert safety.holders_on(node_a, [KEY], since) == {"/run/sublet/api-key"}
+    assert lent.bringup()["answer"].startswith(" Paris.")
+    with safety.looking_on([node_a]):
+        assert safety.holders_on(node_a, [KEY], "-1h") == {"/run/sublet/api-key"}
     assert "+mine" in own_diff.seen_on(node_a)
     assert list(map(containers, nodes)) == [["sublet-server", "sublet-server-2"], ["sublet-server"]]
     for node, gpus in zip(nodes, (["0", "1"], ["0"]), strict=True):
@@ -58,7 +58,7 @@ def test_it_serves_is_stopped_without_its_engine_and_is_purged(rig, tmp_path, no
     assert (node_a.run(knock).succeeded, node_c.run(knock).succeeded) == (True, False)
     assert lent.bringup()["changed"] is False
     audited = [each for node in lent.json("trial.audit")["nodes"].values() for each in node["differences"]]
-    assert [each for each in audited if each["category"] != "kept" and each["kind"] != "unit"] == []
+    assert [each for each in audited if each["category"] != "kept"] == []
 
     # A frozen daemon can stop nothing, and its client does not end either.
     node_b.check_output("systemctl kill --kill-whom=main --signal=STOP docker")

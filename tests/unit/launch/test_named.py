@@ -13,6 +13,7 @@ from sublet.checkpoint import contents
 from sublet.engines import serve_flags
 from sublet.launch import companions
 from sublet_node import layout
+from sublet_node.serving import patching
 
 BASE = 'model: {source: org/big}\nruntime: {python: "3.12.3", vllm: "0.36.0"}\n'
 
@@ -147,3 +148,12 @@ def test_a_tokenizer_is_staged_without_its_weights_and_a_lora_must_be_one(write,
     ]
     with refused("checkpoint-source", "this is not a LoRA"):
         contents.manifest(lora.model, None, print, holds=lora.holds)
+
+
+def test_a_server_is_not_started_with_other_diffs_than_its_trials(write, tmp_path):
+    (tmp_path / "fix.patch").write_text("--- a/vllm/a.py\n+++ b/vllm/a.py\n@@ -1 +1 @@\n-a\n+b\n")
+    fleet = launched.prepared(path := write("patches: [fix.patch]"))
+    fleet.head_node.facts["diffs"] = [patching.mark_of(given(path)["diffs"], "/store/environment")]
+    assert launched.given(path, fleet, "node-a", ["patch"])["unverified"] == ""
+    with refused("step-missing", "trial.patch has not run on node-a with this trial's diffs"):
+        launched.given(write("patches: []"), fleet, "node-a", ["patch"])

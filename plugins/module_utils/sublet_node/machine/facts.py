@@ -34,6 +34,7 @@ def gather(store: str, user: str, interface: str | None) -> Facts:
         "user": account
         and {"uid": account.pw_uid, "gid": account.pw_gid, "ours": account.pw_gecos == layout.USER_COMMENT},
         "loan": lease.summary(book) if book else None,
+        "diffs": sorted({each["diffs"] for each in book.pending() if "diffs" in each}) if book else [],
         "guard": guard.look(book).to_json(),
         "identity": members.identity(),
         "claim": claim.current(),

@@ -76,12 +76,10 @@ def _limit_options() -> Iterator[str]:
 
 
 def readable(folders: Sequence[str]) -> list[str]:
-    """With the folders that links in them lead to, as those of a hub cache's snapshot do."""
-    targets = (
-        os.path.realpath(path) for folder in folders for path, _ in files.walk(os.path.realpath(folder))
-        if os.path.islink(path) and os.path.exists(path)
-    )  # fmt: skip
-    return list(dict.fromkeys([*folders, *sorted(targets)]))
+    """With what links in them lead to, as those of a hub cache's snapshot do, by the names that the links use."""
+    links = (each for folder in folders for each in Path(folder).rglob("*") if each.is_symlink())
+    targets = {os.path.normpath(link.parent / os.readlink(link)) for link in links}
+    return list(dict.fromkeys([*folders, *sorted(filter(os.path.exists, targets))]))
 
 
 def arrange(step: str, unit: str, wanted: Json, words: Sequence[str], dry_run: bool = False) -> Json:

@@ -65,7 +65,9 @@ def shadow(made: Plan, folder: str) -> None:
     real = {str(above) for name in made.changes for above in PurePosixPath(name).parents} - {"."}
     for above in sorted(real):
         os.makedirs(f"{folder}/{above}")
-        for name in (f"{above}/{child}" for child in made.listings[above] if child != "__pycache__"):
+        # The serving user made the listing, and root makes the links.
+        children = (each for each in made.listings[above] if "/" not in each and each != "__pycache__")
+        for name in (f"{above}/{child}" for child in children):
             if name not in real and name not in made.changes:
                 os.symlink(made.path_of(name), f"{folder}/{name}")
     for name, text in made.changes.items():
@@ -75,10 +77,8 @@ def shadow(made: Plan, folder: str) -> None:
 
 def put_into_effect(packed: str, place: probe.Place, cache_tag: str, dry_run: bool) -> Json:
     made, mark = plan(packed, place), patching.mark_of(packed, str(place.prefix))
-    in_place = not place.image and _may_edit(made, place.user, cache_tag)
+    in_place = bool(made.changes) and not place.image and _may_edit(made, place.user, cache_tag)
     result = {"method": "file" if in_place else "beside", "notes": made.notes, "files": sorted(made.changes)}
-    if not made.changes:
-        return {**result, "method": "none"}
     wanted = _entries(made, cache_tag) if in_place else [Entry(name=layout.PATCHED)]
     entries: list[Entry] = [{"kind": "path", "phase": "files", "as_named": True, "diffs": mark, **e} for e in wanted]
     with ledger.required() as book:
@@ -153,6 +153,7 @@ def _lay_beside(made: Plan) -> bool:
         return False
     partial = files.temporary_of(layout.PATCHED)  # The undo removes this too.
     files.remove(partial)
+    os.mkdir(partial)
     shadow(made, partial)
     os.rename(partial, layout.PATCHED)
     return True
