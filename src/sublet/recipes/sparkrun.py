@@ -26,8 +26,10 @@ def read(given: Json, path: Path, draft: Draft) -> None:
     known = {name: text(value) for name, value in defaults.items() if value is not None} | {"model": draft.model}
     draft.env |= {name: _filled(value, known) for name, value in shapes.variables(recipe, "env").items()}
     runtime, command = text(recipe.get("runtime") or "vllm"), _filled(text(recipe.get("command") or ""), known)
-    is_vllm = "vllm" in runtime and (not command or command_line.read(command, draft))
+    is_vllm = "vllm" in runtime.lower() and (not command or command_line.read(command, draft))
     if is_vllm:
+        if draft.model.startswith("/") and known["model"]:  # The command has the place where its container finds it.
+            draft.model = known["model"]
         _container(text(recipe.get("container") or ""), draft)
     else:
         why = "it is for another engine, and the trial serves the same model with vLLM"

@@ -173,11 +173,11 @@ def test_a_sparkrun_recipe(init):
 
 def test_sparkruns_first_version_its_includes_its_recipes_with_no_command_and_its_other_engines(init):
     first = init(
-        """{model: a/b, container: node, defaults: {n: 2}, command: 'vllm serve a/b -sc ''{{"a":{{"n":{n}}}}}'''}""",
+        """{model: a/b, container: node, defaults: {n: 2}, command: 'vllm serve /m -sc ''{{"a":{{"n":{n}}}}}'''}""",
         "one.yaml",
     )
     assert (first.trial.serve, first.trial.runtime.image) == ({"speculative-config": {"a": {"n": 2}}}, None)
-    assert "the container node" in first.dropped
+    assert (first.trial.model.source, "the container node" in first.dropped) == ("a/b", True)
     init("{model: a/b, runtime: vllm, defaults: {tensor_parallel: 2, enforce_eager: true, port: 1}}", "base.yaml")
     assert init("{include: base, defaults: {port: null, dtype: half}}", "more.yaml").flags == (
         "--tensor-parallel-size 2 --enforce-eager --dtype half"
