@@ -5,6 +5,7 @@ STORE/images/image-ID/image.json says which engine has it. It is written before 
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 import shutil
@@ -21,6 +22,11 @@ CDI_FOLDERS = ("/etc/cdi", "/run/cdi")
 HOOK = "nvidia-container-runtime-hook"
 LOAD_SECONDS = 7200
 RECORD = "image.json"
+# podman load would guess the format, and unpack the whole image in /var/tmp to find that it had guessed wrong.
+_LOAD = {
+    "docker": "tar -cf - -- * | docker load",
+    "podman": 'tar -cf "$TMPDIR/image.tar" -- * && podman pull --quiet "docker-archive:$TMPDIR/image.tar"',
+}
 _TOOLKIT_FIX = (
     "Have the NVIDIA Container Toolkit installed. "
     "Podman also needs: nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
@@ -107,17 +113,30 @@ def _noted(folder: str) -> Json:
 
 
 def load(engine: str, layers: str, tag: str) -> str:
-    """From a folder in the form of `docker save`, which then goes. Gives the image's id."""
-    scratch = f"{layers}.incoming"  # Podman keeps a whole copy while it loads, by default in /var/tmp.
+    """From a folder in the form of `docker save`, which then goes. Gives the image's id.
+
+    Two operators may prepare one image at once, so they take turns, and the second finds it loaded.
+    """
+    turn = os.open(os.path.dirname(layers), os.O_RDONLY)
+    try:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        loaded = _id_of(engine, tag) or _load(engine, layers, tag)
+        for suffix in (".json", "", ".checked", ".sha256"):
+            files.remove(files.resolved(layers + suffix))
+        return loaded
+    finally:
+        os.close(turn)
+
+
+def _load(engine: str, layers: str, tag: str) -> str:
+    scratch = f"{layers}.loading"
     os.makedirs(scratch, exist_ok=True)
-    pipe = ["sh", "-c", 'cd "$1" && tar -cf - -- * | "$2" load', "-", layers, engine]
-    done = system.run(pipe, LOAD_SECONDS, env={**system.login_environment(None), "TMPDIR": scratch})
+    command = ["sh", "-c", f'cd "$1" && {_LOAD[engine]}', "-", layers]
+    done = system.run(command, LOAD_SECONDS, env={**system.login_environment(None), "TMPDIR": scratch})
     files.remove(files.resolved(scratch))
     if done.returncode or not (loaded := _id_of(engine, tag)):
         fix = "Remove the cause, then run invoke trial.runtime again."
         raise refusal("container-engine", f"{engine} did not load the image: {system.complaint(done)}", fix)
-    for suffix in (".json", "", ".checked", ".sha256"):
-        files.remove(files.resolved(layers + suffix))
     return loaded
 
 

@@ -23,7 +23,7 @@ _NAMES = {
     "environments": r"py[\w.]+-[0-9a-f]{12}(\.packages)?",
     "checkpoints": r".+",
     "cache": r"\d+",
-    "images": r"(image|layers)-[0-9a-f]{12}(\.incoming)?",
+    "images": r"(image|layers)-[0-9a-f]{12}(\.incoming|\.loading)?",
 }
 _BESIDE_WEIGHTS = (".json", ".sha256", ".checked", ".incoming", ".archived")
 _KERNELS = ("triton", "inductor", "cuda", "vllm", "flashinfer", ".cache/flashinfer", "deep_gemm", "torch_extensions")
@@ -119,7 +119,7 @@ def _stranger_in(folder: str) -> Judge:
         return _stranger_in_environment(folder, mark)
     if part == "images" and name.startswith("image-"):
         return lambda path, _: path not in (folder, f"{folder}/{images.RECORD}")
-    if part in ("checkpoints", "images") and not name.endswith(_BESIDE_WEIGHTS):
+    if part in ("checkpoints", "images") and not name.endswith((*_BESIDE_WEIGHTS, ".loading")):
         ours = {str(each) for file in names_in(folder) for each in (Path(folder, file), *Path(folder, file).parents)}
         return lambda path, _: path != folder and path not in ours
     return lambda *_: False  # still being built or sent
