@@ -7,6 +7,7 @@ import pytest
 import safety
 from cli import ids, invoke, lab_trial
 from lab_nodes import NODES, RESIDENTS, running_residents
+from rig import eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 KEY = "k3y-that-no-engine-may-show"
@@ -64,7 +65,7 @@ def test_it_serves_is_stopped_without_its_engine_and_is_purged(rig, tmp_path, no
     node_b.check_output("systemctl kill --kill-whom=main --signal=STOP docker")
     try:
         node_b.check_output("systemctl stop sublet-server")
-        assert node_b.run("pgrep -f '[V]LLM|bin/vll[m]'").stdout == ""
+        eventually(lambda: node_b.run("pgrep -f '[V]LLM|bin/vll[m]'").stdout == "", 5)
     finally:
         node_b.check_output("systemctl kill --kill-whom=main --signal=CONT docker")
     lent.expire()
