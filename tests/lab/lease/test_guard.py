@@ -29,7 +29,8 @@ def test_a_dead_timer_is_a_failure_and_the_next_command_arms_it(rig, node_a):
     assert lent.json("trial.status")["findings"] == []
 
     node_a.check_output("echo 'exit 1' > /var/lib/sublet/sublet-node")
-    lent.tick(node_a)
+    for _ in range(2):  # The first may only join a sound tick that is under way.
+        lent.tick(node_a)
     assert node_a.check_output("systemctl is-failed sublet-lease.service") == "failed"
     lent.invoke("trial.teardown")
     lent.assert_as_found()

@@ -183,18 +183,23 @@ def test_every_disk_is_full(rig, recovery):
     lent.assert_as_found()
 
 
+def damage(node, command, timer_on=True):
+    """Between ticks, each of which mends one copy of the ledger from the other, or else gives the node back."""
+    # Stopping the timer leaves a tick that is under way, and starting the service waits for it.
+    node.check_output("systemctl stop sublet-lease.timer && systemctl start sublet-lease.service")
+    node.check_output(command)
+    if timer_on:
+        node.check_output("systemctl start sublet-lease.timer")
+
+
 @mark.parametrize(("lost", "recovery"), cases([("one copy", "expiry"), ("both", "teardown"), ("both", "alone")]))
 @mark.on("node-a")
 def test_the_ledger_is_damaged(rig, lost, recovery):
     lent = rig(NODES[:1])
     lent.serve()
     [node] = lent.nodes
-    node.check_output("systemctl stop sublet-lease.timer" if recovery == "teardown" else "true")
-    if lost == "both":
-        node.check_output("rm /run/sublet-ledger.json")
-        node.check_output("""sed -i '/"name": "stt.service"/s/stt/s?t/' /var/lib/sublet/ledger/open/ledger.json""")
-    else:
-        node.check_output("truncate --size=100 /var/lib/sublet/ledger/open/ledger.json")
+    both = f"""rm /run/sublet-ledger.json && sed -i '/"name": "stt.service"/s/stt/s?t/' {LEDGER}"""
+    damage(node, both if lost == "both" else f"truncate --size=100 {LEDGER}", timer_on=recovery != "teardown")
     if recovery == "teardown":
         [finding] = lent.json("trial.teardown", expect=1)["findings"]
         assert (finding["id"], "lost: 2 of its" in finding["message"]) == ("ledger-unreadable", True)
@@ -281,7 +286,7 @@ def test_the_controller_dies_between_two_launchers(rig, recovery):
 def test_the_ledger_of_two_launchers_is_lost(rig):
     lent = rig(NODES[:2], sample="lab-no-ray", sublet_grace="5s")
     lent.serve()
-    lent.nodes[0].check_output(f"rm /run/sublet-ledger.json && sed -i /sublet-server-2/d {LEDGER}")
+    damage(lent.nodes[0], f"rm /run/sublet-ledger.json && sed -i /sublet-server-2/d {LEDGER}")
     lent.wait_until_given_back()
     assert lent.told()["node-a"] == ["ledger-damaged"]
     lent.assert_as_found()
