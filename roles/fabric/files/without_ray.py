@@ -288,13 +288,22 @@ def _fork(kind: type, link: socket.socket, not_its_own: list[socket.socket]) -> 
         os._exit(1)
 
 
+def _signal(groups: list[int], number: int) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError):
+            os.killpg(group, number)
+
+
 def _end(pids: list[int]) -> None:
     """With what a killed process cannot remove: a compiler's folder, and a file of the OpenMP that torch may load."""
-    for pid in pids:
-        with suppress(ProcessLookupError):
-            os.killpg(pid, signal.SIGKILL)
+    # A worker's compiler loads torch too, and only while it lives does its group say whose it is.
+    _signal(pids, signal.SIGSTOP)
+    for file in Path("/dev/shm").glob(f"__KMP_REGISTERED_LIB_*_{os.getuid()}"):
+        with suppress(OSError, ValueError):
+            if os.getpgid(int(file.name.split("_")[-2])) in pids:
+                file.unlink()
+    _signal(pids, signal.SIGKILL)
     for pid in pids:
         os.waitpid(pid, 0)
-        Path(f"/dev/shm/__KMP_REGISTERED_LIB_{pid}_{os.getuid()}").unlink(missing_ok=True)
         for folder in Path(os.environ["TRITON_CACHE_DIR"]).glob(f"{COMPILER_FOLDERS.format(pid)}*"):
             shutil.rmtree(folder, ignore_errors=True)
