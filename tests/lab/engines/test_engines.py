@@ -61,7 +61,9 @@ def fallback(prepared, tmp_path, node_a):
 
 
 def watches(node):
-    return sorted(e["name"] for e in ledger(node)["entries"] if (e["kind"], e["status"]) == ("watch", "open"))
+    """Those whose failure ends the loan."""
+    checked = [e for e in ledger(node)["entries"] if "check" in e]
+    return sorted(e["name"] for e in checked if (e["kind"], e["status"]) == ("watch", "open"))
 
 
 def invocation(node):

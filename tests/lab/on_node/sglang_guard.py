@@ -9,6 +9,7 @@ import time
 import types
 import urllib.error
 import urllib.request
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -49,6 +50,8 @@ def visit():
         found[name] = status("/v1/completions", key, b"{}")  # An empty request is refused, but only past the guard.
     found["told the key"] = KEY in repr(started.call_args) or KEY in os.environ.values()
     print(json.dumps(found), flush=True)
+    # OpenMP removes this only on a clean exit, and a later test would take it for part of the node.
+    Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_{os.getuid()}").unlink(missing_ok=True)
     os._exit(0)
 
 
