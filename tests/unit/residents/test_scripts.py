@@ -15,7 +15,7 @@ from sublet_node import system
 from sublet_node.lease import tick
 from sublet_node.ledger import kinds, ledger, undo
 from sublet_node.machine import processes
-from sublet_node.residents import liveness, quiet, residents, scripts
+from sublet_node.residents import liveness, quiet, residents, scripts, traces
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -193,6 +193,65 @@ def test_the_port_of_a_process_that_only_shares_a_word_with_it_is_not_its_own(da
         ports = [quiet.plan([each]).entries[0]["ports"] for each in declared]
         os.kill(daemon.living[0], signal.SIGKILL)
     assert ports == [[], ["127.0.0.1:8300"]]
+
+
+@pytest.fixture
+def neighbour(daemon, tmp_path, monkeypatch):
+    """Another's program, whose command line has one word in common with the daemon's."""
+    monkeypatch.setattr(scripts, "DOUBT_SECONDS", 1)
+    (tmp_path / "other").mkdir()
+    made = Daemon(tmp_path / "other")
+    for each in (daemon, made):
+        each.start_line = each.start_line.replace(" > ", f" serve-{daemon.name[:6]} > ")
+        each.start()
+    yield made
+    for pid in made.living:
+        os.kill(pid, signal.SIGKILL)
+
+
+def assert_it_returns_after_its_neighbour(daemon, neighbour):
+    neighbour.start()
+    outcome = undo.undo()
+    assert (outcome.findings, outcome.released) == ([], True)
+    wait_for(lambda: daemon.living)
+    assert len(daemon.said("began")) == 2
+
+
+@pytest.mark.parametrize("running", ["true", "ps axww | grep -q '[/]{name} serve'"])
+def test_a_neighbour_that_shares_a_word_and_restarts_during_the_stop_is_not_taken_for_it(daemon, neighbour, running):
+    stop = f"kill -KILL {neighbour.living[0]} {daemon.living[0]}"
+    pause(daemon.declared(running, stop=stop))
+    assert_it_returns_after_its_neighbour(daemon, neighbour)
+
+
+def test_the_end_of_a_neighbour_is_not_the_end_of_a_slow_one(daemon, neighbour):
+    stop = f"kill {neighbour.living[0]}; (sleep 1.5; kill {daemon.living[0]}) > /dev/null 2>&1 &"
+    pause(daemon.declared("true", stop=stop))
+    assert daemon.living == []
+    assert_it_returns_after_its_neighbour(daemon, neighbour)
+
+
+def test_one_that_cannot_be_told_from_its_neighbour_is_started(daemon, neighbour, monkeypatch):
+    monkeypatch.setattr(scripts, "DOUBT_SECONDS", 0)
+    pause(daemon.declared("true", stop=f"kill {neighbour.living[0]}"))
+    os.kill(daemon.living[0], signal.SIGKILL)  # It outlasted the wait.
+    assert_it_returns_after_its_neighbour(daemon, neighbour)
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+def test_of_two_that_look_as_much_like_it_one_being_back_is_not_enough(daemon, neighbour, is_back):
+    stop = f": {neighbour.name}; kill -KILL {neighbour.living[0]} {daemon.living[0]}"
+    pause(daemon.declared("true", stop=stop))
+    if is_back:
+        daemon.start()
+    assert_it_returns_after_its_neighbour(daemon, neighbour)
+
+
+def test_the_process_on_its_port_counts_for_more_than_words(daemon, neighbour, monkeypatch):
+    monkeypatch.setattr(traces, "serving", lambda _: set(daemon.living))
+    stop = f": {neighbour.name} {neighbour.folder.name}; kill -KILL {neighbour.living[0]} {daemon.living[0]}"
+    pause(daemon.declared("true", stop=stop))
+    assert_it_returns_after_its_neighbour(daemon, neighbour)
 
 
 def test_a_stop_is_awaited_for_the_residents_own_time():

@@ -24,6 +24,8 @@ LONGEST_EXIT = 600
 LAUNCH_SECONDS = 2
 # How long a shell that is about to start the script after a boot is left to do so.
 LONGEST_BOOT_DELAY = 900
+# The kernel rounds a process's start down to this.
+_TICK_SECONDS = 0.01
 
 
 def is_running(entry: Entry) -> bool:
@@ -74,6 +76,7 @@ def look(entry: Entry) -> dict[str, Any]:
     """Before a stop. `main` are in its pid file or listed by its test; one of `maybe` is its own if the stop ends it.
 
     Each is noted with its start, its program, and the topmost process above it, of which it is then a helper.
+    `words` counts, for the program of each `maybe`, the words that it shares with the script's commands.
     """
     everyone, user, test = processes.table(), entry.get("user"), entry["unless"].get("running")
     possible = traces.candidates(everyone)
@@ -84,9 +87,11 @@ def look(entry: Entry) -> dict[str, Any]:
         filed &= listed.union(*(processes.ancestors(pid, everyone) for pid in listed))
     main, serving = traces.topmost(filed or listed, everyone), _serving(entry) & set(possible)
     maybe: set[int] = set()
+    words = {}
     if not main:
-        named = traces.named_by(_commands(entry), user, possible) | (traces.on_gpus() & set(possible))
-        maybe = traces.topmost(named, everyone) | serving
+        named = traces.named_by(_commands(entry), user, possible)
+        maybe = traces.topmost(set(named) | (traces.on_gpus() & set(possible)), everyone) | serving
+        words = {everyone[pid].program: named.get(pid, 0) for pid in maybe}
     helpers = processes.descendants(main | maybe, everyone) & set(possible)
 
     def noted(pid: int) -> list[Any]:
@@ -94,7 +99,8 @@ def look(entry: Entry) -> dict[str, Any]:
         return [pid, everyone[pid].started, everyone[pid].program, top]
 
     found = {"main": main, "helpers": helpers, "serving": serving, "maybe": maybe}
-    return {**{key: list(map(noted, sorted(pids))) for key, pids in found.items()}, "is_sure": bool(filed)}
+    lists = {key: list(map(noted, sorted(pids))) for key, pids in found.items()}
+    return {**lists, "words": words, "is_sure": bool(filed)}
 
 
 def _left(seen: dict[str, Any], key: str) -> set[int]:
@@ -108,13 +114,33 @@ def _orphans(seen: dict[str, Any]) -> set[int]:
 
 
 def _ended_programs(seen: dict[str, Any], *keys: str) -> list[str]:
+    """Another's process may have ended by chance, so of `maybe` only the likeliest count."""
     every = (each for key in keys for each in seen[key])
-    return sorted({program for pid, started, program, _ in every if not processes.is_alive(pid, started)})
+    ended = {pid: program for pid, started, program, _ in every if not processes.is_alive(pid, started)}
+    if seen["main"]:
+        return sorted(set(ended.values()))
+    on_its_port = {each for pid, *_, top in seen["serving"] if pid in ended for each in (pid, top)}
+    most = max((seen["words"][program] for program in ended.values()), default=0)
+    likeliest = on_its_port or {pid for pid, program in ended.items() if seen["words"][program] == most}
+    return sorted({program for pid, program in ended.items() if pid in likeliest})
 
 
-def _instances(seen: dict[str, Any], programs: list[str]) -> bool:
-    """Whether one of these programs has been started since the stop."""
-    since = seen["asked"] if seen["boot_id"] == system.boot_id() else 0
+def _is_a_guess(seen: dict[str, Any], ended: list[str]) -> bool:
+    """Only words or a GPU tie what has ended to the script."""
+    return bool(ended and not seen["main"]) and not any(program in ended for _, _, program, _ in seen["serving"])
+
+
+def _likelier(seen: dict[str, Any], ended: list[str]) -> set[int]:
+    """Those that are left, and look more like it than what has ended."""
+    if not _is_a_guess(seen, ended):
+        return set()
+    most = max(seen["words"][program] for program in ended)
+    return _left(seen, "maybe") & {pid for pid, _, program, _ in seen["maybe"] if seen["words"][program] > most}
+
+
+def _instances(seen: dict[str, Any], programs: list[str], since: float = 0) -> bool:
+    """Whether one of these programs has been started since then, or else since the stop."""
+    since = since or (seen["asked"] if seen["boot_id"] == system.boot_id() else 0)
     return bool(programs) and any(
         each.program in programs and each.started >= since for each in processes.table().values()
     )
@@ -130,9 +156,12 @@ def await_end(entry: Entry, seconds: float) -> bool:
         is_closing = (serving := _left(seen, "serving")) and serving - _serving(entry)
         is_gone = ended and not (orphans or (main and seen["is_sure"]) or _instances(seen, ended))
         if ((says_no and not main) or is_gone) and not is_closing:
-            ended_at = ended_at or now
-            if now - ended_at >= _doubt(seen, says_no, main, orphans) or now - began >= seconds:
-                seen.update(down=True, said_no=says_no, programs=ended)
+            ended_at, likelier = ended_at or now, _likelier(seen, ended)
+            doubt = _doubt(seen, says_no, main if says_no else main | likelier, orphans)
+            if now - ended_at >= doubt or now - began >= seconds:
+                programs = ended + [program for pid, _, program, _ in seen["maybe"] if pid in likelier]
+                is_unclear = _is_a_guess(seen, ended) and len(programs) > 1
+                seen.update(down=True, said_no=says_no, programs=programs, is_unclear=is_unclear)
                 return True
         elif now - began >= seconds:
             return False
@@ -185,6 +214,10 @@ def launch(entry: Entry) -> None:
 
 def _is_recognised(entry: Entry) -> bool:
     seen = entry.get("seen", {})
+    if seen.get("is_unclear"):  # One of the programs may be another's, whose return says nothing.
+        if "launched" in entry:
+            return _instances(seen, seen["programs"], entry["launched"]["at"] - _TICK_SECONDS)
+        return all(_instances(seen, [program]) for program in seen["programs"])
     return bool(seen) and _instances(seen, seen.get("programs") or [program for _, _, program, _ in seen["main"]])
 
 

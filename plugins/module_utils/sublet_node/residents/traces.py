@@ -84,15 +84,15 @@ def candidates(everyone: Table) -> Table:
     }
 
 
-def named_by(commands: Sequence[Command], user: str | None, among: Table) -> set[int]:
-    """Those whose command lines share a word with these commands, or with their scripts. Many will be others'."""
+def named_by(commands: Sequence[Command], user: str | None, among: Table) -> dict[int, int]:
+    """How many words each shares with these commands or their scripts, if any. Many will be others' processes."""
     line = " ".join(map(liveness.line_of, commands))
     said, in_scripts = words_of(line), words_of(scripts_in(line, user))
-    return {
-        pid
+    shared = {
+        pid: {word for word in said if _is_named(each, {word})} | (in_scripts & set(map(os.path.basename, each.argv)))
         for pid, each in among.items()
-        if _is_named(each, said) or in_scripts & set(map(os.path.basename, each.argv))
     }
+    return {pid: len(words) for pid, words in shared.items() if words}
 
 
 def serving(check: dict[str, Any]) -> set[int]:
