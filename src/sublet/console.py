@@ -83,10 +83,14 @@ def report(findings: Sequence[Finding]) -> None:
     for finding in findings:
         nodes.setdefault((finding.id, finding.message, finding.fix), []).append(finding.node)
     for (id, message, fix), where in nodes.items():
-        merged = Finding(id, message, fix, ", ".join(sorted(filter(None, where))))
-        page = paths.home() / merged.runbook
-        shown = os.path.relpath(page) if page.is_relative_to(paths.site()) else str(page)
-        say(str(merged).replace(merged.runbook, shown))
+        say(worded(Finding(id, message, fix, ", ".join(sorted(filter(None, where))))))
+
+
+def worded(finding: Finding) -> str:
+    """With a path to its runbook page that the operator can open."""
+    page = paths.home() / finding.runbook
+    shown = os.path.relpath(page) if page.is_relative_to(paths.site()) else str(page)
+    return str(finding).replace(finding.runbook, shown)
 
 
 def exit_status(findings: Sequence[Finding]) -> int:

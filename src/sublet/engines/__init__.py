@@ -42,6 +42,9 @@ class Engine(ABC):
     # Its log, as sublet_node.diagnosis reads it.
     fatal_lines: Sequence[str] = ()
     known_causes: Sequence[Mapping[str, Any]] = ()
+    echoes: Sequence[str] = ()  # exceptions that only say that something else has failed
+    milestones: Sequence[str] = ()  # Whatever went wrong before one of these was survived.
+    stalls: Sequence[Mapping[str, Any]] = ()  # lines after which it may hang
     remarks: Sequence[Mapping[str, str]] = ()
     memory_lines: Sequence[str] = ()
 
@@ -88,6 +91,11 @@ class Engine(ABC):
     def offload_evidence(self, flags: Flags) -> Sequence[str]:
         """Log lines, one of which must appear if these flags took effect."""
         return ()
+
+    def log_guide(self) -> dict[str, list[Any]]:
+        """What the diagnosis needs to know of its log."""
+        names = ("fatal_lines", "known_causes", "echoes", "milestones", "stalls")
+        return {name: list(getattr(self, name)) for name in names}
 
     def gpu_share(self, flags: Flags) -> float:
         return float(flags.get(self.share_flag, 0.9))

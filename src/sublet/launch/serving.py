@@ -48,8 +48,7 @@ def describe(
                 | {"seen": each.watches[server.node]}
                 for each in launch.processes
             ],
-            "fatal_lines": list(chosen.fatal_lines),
-            "known_causes": list(chosen.known_causes),
+            **chosen.log_guide(),
             "memory_lines": list(chosen.memory_lines),
             "offload_evidence": [] if "offload-missing" in waived else list(chosen.offload_evidence(flags)),
             "remarks": [each for each in chosen.remarks if each["id"] not in waived],

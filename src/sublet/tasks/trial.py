@@ -7,7 +7,7 @@ from typing import Any
 from invoke import Collection, Context
 
 from sublet.loan.steps import PREPARE, STEPS
-from sublet.tasks import measuring, server, trial_file
+from sublet.tasks import diagnosing, measuring, server, trial_file
 from sublet.tasks.base import Text, command
 from sublet_node.findings import RESIDUE, Finding
 
@@ -225,6 +225,7 @@ collection = Collection(
     stop,
     extend,
     *server.TASKS,
+    diagnosing.diagnose,
     *measuring.TASKS,
     *trial_file.TASKS,
 )

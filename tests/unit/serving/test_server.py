@@ -88,6 +88,12 @@ def test_server_that_never_listens_is_given_up(served):
         server.wait(served, 0, 60)
 
 
+def test_server_that_hangs_in_nccl_is_not_told_to_wait_longer(served):
+    Path(served["log"]).write_text("INFO 04-29 09:00:00 [pynccl.py:112] vLLM is using nccl==2.27.5\n")
+    with refused("fabric-collective", "within 60 s", "NCCL_P2P_DISABLE"):
+        server.wait(served | {"stalls": log_lines.STALLS}, 0, 60)
+
+
 def test_healthy_endpoint_that_cannot_complete_has_failed(served, web):
     web.pages.update({"/health": b"", "/v1/completions": 500})
     with refused("server-failed", "listens but does not answer"):

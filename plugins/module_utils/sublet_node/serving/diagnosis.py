@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..findings import Finding
-from . import logs
+from . import failures, logs
 
 Served = dict[str, Any]
 
@@ -25,16 +25,57 @@ def of_death(lines: Sequence[str], served: Served, process: dict[str, Any] | Non
     if process and not is_first:
         died, home = f"{process['title'][0].upper()}{process['title'][1:]}, died", process["node"]
         which = f" --node {home} --unit {process['name']}"
-    for cause in served["known_causes"]:
-        if said := [index for index, line in enumerate(lines) if cause["line"] in line]:
-            message = f"{died}: {_quoted([lines[index] for index in said], cause['line'])}"
-            if cause["id"] == "gpu-short" and of_offload(lines, served):
-                message += ". No worker had logged any offload, so vLLM may have ignored the flag"
-            node = "" if cause.get("of_trial") else _node(lines, said[0], served) or home
-            return Finding(cause["id"], message, cause["fix"], node)
-    index, _ = logs.first_exception(lines) or (None, None)
-    node = "" if index is None else _node(lines, index, served)
-    return Finding("server-failed", f"{died}: {logs.cause(lines)}", f"Read invoke trial.logs{which}.", node or home)
+    found = of_log(lines, served) or Finding("server-failed", logs.cause(lines[-1:]), "")
+    message = f"{died}: {found.message}"
+    if found.id == "gpu-short" and of_offload(lines, served):
+        message += ". No worker had logged any offload, so vLLM may have ignored the flag"
+    is_of_trial = any(each.get("of_trial") and each["id"] == found.id for each in served["known_causes"])
+    return Finding(
+        found.id, message, found.fix or f"Read invoke trial.logs{which}.", "" if is_of_trial else found.node or home
+    )
+
+
+def of_log(lines: Sequence[str], served: Served) -> Finding | None:
+    """The first real cause, in the log's own words. It has no fix unless it is a known one."""
+    passed = (n for n, line in enumerate(lines) if any(each in line for each in served.get("milestones", [])))
+    latest = lines[max(passed, default=0) :]
+    if found := _cause(latest, served):
+        return found
+    if echo := logs.first_exception(latest):  # One replica may pass a milestone after another has died.
+        return _cause(lines, served) or Finding("server-failed", echo[1], "", _node(latest, echo[0], served))
+    return of_stall(latest, served)
+
+
+def _cause(lines: Sequence[str], served: Served) -> Finding | None:
+    """A cause that `follows` is often what the death of another process looks like, so an earlier failure wins."""
+    causes, echoes = served["known_causes"], served.get("echoes", [])
+    if found := _known(lines, [each for each in causes if not each.get("follows")], served):
+        return found
+    for index, words in failures.found_in(lines):
+        if not any(echo in words for echo in echoes):
+            known = next((each for each in causes if each["line"] in words), {"id": "server-failed", "fix": ""})
+            return Finding(known["id"], words, known["fix"], _node(lines, index, served))
+    return _known(lines, [each for each in causes if each.get("follows")], served)
+
+
+def _known(lines: Sequence[str], causes: Sequence[dict[str, Any]], served: Served) -> Finding | None:
+    for cause in causes:
+        words, is_fatal = cause["line"], cause["line"] in served.get("fatal_lines", [])
+        said = [n for n, line in enumerate(lines) if words in line]
+        if said := [n for n in said if is_fatal or not failures.is_harmless(lines[n], lines[n].find(words))]:
+            quoted = _quoted([lines[n] for n in said], words)
+            return Finding(cause["id"], quoted, cause["fix"], _node(lines, said[0], served))
+    return None
+
+
+def of_stall(lines: Sequence[str], served: Served) -> Finding | None:
+    """The log says that something began, and none of the lines that follow its end."""
+    for stall in served.get("stalls", []):
+        began = max((n for n, line in enumerate(lines) if stall["line"] in line), default=None)
+        if began is not None and not any(each in line for line in lines[began:] for each in stall["until"]):
+            message = f"it got no further than {failures.without_prefix(lines[began])[: failures.LONGEST]!r}"
+            return Finding(stall["id"], message, stall["fix"], _node(lines, began, served))
+    return None
 
 
 def of_offload(lines: Sequence[str], served: Served) -> Finding | None:
@@ -57,8 +98,11 @@ def remarks(lines: Sequence[str], served: Served) -> Iterator[Finding]:
 
 def _quoted(lines: Sequence[str], known: str) -> str:
     """As an exception if it is one, and otherwise without the log's own prefix."""
-    found = logs.first_exception(lines)
-    return found[1] if found and known in found[1] else re.sub(r"^.*?\[\w+\.py:\d+\] ", "", lines[0])[:600]
+    plain = failures.without_prefix(lines[0])
+    quoted = next(
+        (words for _, words in failures.found_in(lines) if known in words), plain if known in plain else lines[0]
+    )
+    return quoted.partition(" [type=")[0][: failures.LONGEST]
 
 
 def _node(lines: Sequence[str], index: int, served: Served) -> str:

@@ -8,11 +8,10 @@ import re
 from collections.abc import Sequence
 
 from .. import layout, reading
+from . import failures
 
 TAIL_BYTES = 4 << 20
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_EXCEPTION = re.compile(r"\b[\w.]*(Error|Exception): .*|\berror: .*")
-_HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING)\b")
 
 
 def since_start(path: str) -> list[str]:
@@ -23,7 +22,12 @@ def since_start(path: str) -> list[str]:
             tail = stream.read(TAIL_BYTES).decode(errors="replace")
     except FileNotFoundError:
         return []
-    return _lines(tail.rpartition(layout.START_MARK)[2].partition(layout.STOP_MARK)[0])
+    return latest_start(tail)
+
+
+def latest_start(text: str) -> list[str]:
+    """All of a log that has none of our marks."""
+    return _lines(text.rpartition(layout.START_MARK)[2].partition(layout.STOP_MARK)[0])
 
 
 def from_start(path: str) -> list[str]:
@@ -42,14 +46,11 @@ def _lines(text: str) -> list[str]:
 
 def first_exception(lines: Sequence[str]) -> tuple[int, str] | None:
     """Its line's index, and its words. Later ones follow from it."""
-    for index, line in enumerate(lines):
-        if (exception := _EXCEPTION.search(line)) and not _HARMLESS.search(line, 0, exception.start()):
-            return index, exception[0][:600]
-    return None
+    return next(failures.found_in(lines), None)
 
 
 def cause(lines: Sequence[str]) -> str:
     """The first exception; failing that, the last line."""
     if found := first_exception(lines):
         return found[1]
-    return lines[-1][:600] if lines else "its log is empty"
+    return lines[-1][: failures.LONGEST] if lines else "its log is empty"

@@ -93,12 +93,9 @@ def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, An
     while not _is_listening(served):
         lines = _raise_if_dead(served)
         if system.seconds_active(layout.SERVER_UNIT) > limit:
-            message = f"The server did not listen within {limit:.0f} s: {logs.cause(lines[-1:])}"
-            raise refusal(
-                "server-failed",
-                message,
-                "Read invoke trial.logs; a large model needs a longer start_timeout.",
-            )
+            fix = "Read invoke trial.logs; a large model needs a longer start_timeout."
+            why = diagnosis.of_stall(lines, served) or Finding("server-failed", logs.cause(lines[-1:]), fix)
+            raise refusal(why.id, f"The server did not listen within {limit:.0f} s: {why.message}", why.fix, why.node)
         if time.monotonic() >= deadline:
             return {"listening": False, "progress": lines[-1][:200] if lines else "starting"}
         time.sleep(0.5)

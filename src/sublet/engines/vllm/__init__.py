@@ -37,6 +37,9 @@ class Vllm(Engine):
 
     fatal_lines = log_lines.FATAL_LINES
     known_causes = log_lines.KNOWN_CAUSES
+    echoes = log_lines.ECHOES
+    milestones = log_lines.MILESTONES
+    stalls = log_lines.STALLS
     remarks = log_lines.REMARKS
     memory_lines = ("Model loading took", "Total CPU offloaded parameters", "KV cache memory:", "KV cache size:")
 
