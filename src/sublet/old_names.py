@@ -22,6 +22,7 @@ MOVED: dict[str, list[str]] = {
     "loan": ["loan.bringup"],
     "node_command": ["loan.node_command"],
     "passwords": ["playing.passwords"],
+    "plan.memory": ["plan.cache", "plan.working"],
     "preflight": ["launch.preflight"],
     "proofs": ["launch.proofs"],
     "renewal": ["loan.renewal"],

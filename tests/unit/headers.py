@@ -9,7 +9,7 @@ from shards import packed
 
 from sublet_node.weights import tensors
 
-WIDTH = {"F8_E4M3": 1, "U8": 1, "BF16": 2, "F32": 4}
+WIDTH = {"F8_E4M3": 1, "F8_E8M0": 1, "U8": 1, "BF16": 2, "F32": 4}
 
 # The sizes of Qwen3.5-397B-A17B, with FP8 weights in blocks of 128.
 QWEN = {

@@ -97,7 +97,8 @@ class Engine(ABC):
         names = ("fatal_lines", "known_causes", "echoes", "milestones", "stalls")
         return {name: list(getattr(self, name)) for name in names}
 
-    def gpu_share(self, flags: Flags) -> float:
+    def gpu_share(self, flags: Flags, release: str = "") -> float:
+        """Of each GPU, which must be free before the server starts."""
         return float(flags.get(self.share_flag, 0.9))
 
 

@@ -35,7 +35,7 @@ def describe(
         },
         "files": {path: str(source) for path, source in launch.files.items()},
         "links": {each.link: key for key, each in companions.of_run(trial.as_run(smoke)).companions.items()},
-        "gpu_share": chosen.gpu_share(flags),
+        "gpu_share": chosen.gpu_share(flags, trial.runtime.release),
         "endpoint": {
             **serve_flags.endpoint(flags),
             "settings": _settings(trial, launch, smoke),

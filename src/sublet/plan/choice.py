@@ -35,11 +35,11 @@ def every_shape(
 
 
 def best(candidates: Mapping[tuple[int, int], Sizing | str]) -> Sizing | None:
-    """Tensor parallelism stays within a node if it can. Then: the least offload, the fewest GPUs, the fewest stages."""
+    """Tensor parallelism stays within a node if it can. Then: a safe fit, the least offload, the fewest GPUs."""
 
-    def cost(each: Sizing) -> tuple[bool, float, int, int]:
+    def cost(each: Sizing) -> tuple[bool, bool, float, int, int]:
         gpus = each.settings.tp * each.settings.pp
         across = any(traffic.spans_nodes(stage, each.settings.tp) for stage in each.stages)
-        return across, (each.settings.offload_gb or 0) * gpus, gpus, each.settings.pp
+        return across, not each.is_safe, (each.settings.offload_gb or 0) * gpus, gpus, each.settings.pp
 
     return min((each for each in candidates.values() if isinstance(each, Sizing) and each.fits), key=cost, default=None)

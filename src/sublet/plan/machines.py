@@ -21,6 +21,7 @@ class Gpu:
     memory: int
     unified: bool = False
     pcie: float | None = None  # bytes a second
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,15 @@ def _machine(node: Node, found: Mapping[str, Any]) -> Machine:
     gpus = []
     for index in sorted(node.host["gpus"]):
         gpu = listed.get(index, {})
-        if not (memory := (gpu.get("total_mib") or 0) << 20 or given.gpu_memory.get(index)):
+        # CUDA does not see what the driver keeps for itself.
+        seen = gpu.get("total_mib") and gpu["total_mib"] - (gpu.get("reserved_mib") or 0)
+        if not (memory := (seen or 0) << 20 or given.gpu_memory.get(index)):
             said = found.get("gpu_problem") or f"the driver {'gives none' if gpu else 'does not list it'}"
             fix = "Check nvidia-smi on the node, or declare gpu_memory in its sublet_hardware."
             raise refusal("gpu-missing", f"The memory of GPU {index} is unknown: {said}", fix, node.name)
         lane = _LANE.get(gpu.get("pcie_generation") or given.pcie_generation or 0)
         pcie = lane and lane * (gpu.get("pcie_lanes") or given.pcie_lanes)
-        gpus.append(Gpu(node.name, index, memory, gpu.get("unified", given.unified), pcie))
+        gpus.append(Gpu(node.name, index, memory, gpu.get("unified", given.unified), pcie, gpu.get("name", "")))
     return Machine(
         name=node.name,
         gpus=tuple(gpus),

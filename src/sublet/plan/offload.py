@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+from sublet.engines.vllm import releases
 from sublet.plan.model import Parameter
 from sublet.plan.settings import GIB, Settings
 
@@ -49,6 +50,17 @@ def buffers(layers: Layers, settings: Settings) -> int:
     if not settings.prefetch:
         return 0
     return settings.prefetch[2] * max(size(eligible([layer], settings)) for layer in layers)
+
+
+def while_loading(layers: Layers, moved: Sequence[Parameter], settings: Settings, is_quantized: bool) -> int:
+    """Host RAM beyond what stays pinned."""
+    if settings.prefetch:  # It loads into pageable memory, and pins copies afterwards.
+        return size(moved)
+    largest = max((parameter.size for parameter in moved), default=0)  # passes through pageable memory
+    if not (moved and is_quantized) or releases.spares_second_pinning(settings.release):
+        return largest
+    # Quantized tensors are prepared on the GPU and pinned anew, and PyTorch keeps one layer's old pages.
+    return largest + min(pinned(moved), max(pinned(eligible([layer], settings)) for layer in layers))
 
 
 def size(parameters: Sequence[Parameter]) -> int:

@@ -25,6 +25,16 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     rough: list[str] = field(default_factory=list)
     foregone: list[Finding] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # why it may not fit; each is among the warnings too
+
+    @property
+    def verdict(self) -> str:
+        return verdict.DOES_NOT_FIT if self.findings else verdict.MAY_NOT_FIT if self.doubts else verdict.FITS
+
+    @property
+    def fits(self) -> bool:
+        """By the best estimate."""
+        return bool(self.sized and self.sized.fits and not (self.findings or verdict.lacks_blocks(self.sized)))
 
     @property
     def flags(self) -> dict[str, Any]:
@@ -56,20 +66,30 @@ class Planner:
         require_planned(self.trial)
         name = "smoke run" if smoke else "trial"
         flags = {**self.trial.flags(smoke), **changed_flags}
-        settings = Settings.of(flags, self.trial.split(smoke))
+        settings = Settings.of(flags, self.trial.split(smoke), self.trial.runtime.release)
         model = models.load(self.summary, settings)
         gpus = sum(len(machine.gpus) for machine in self.machines)
         if obstacles := list(shapes.obstacles(model.config, settings, gpus)):
             message = f"The {name} cannot run with TP={settings.tp}, PP={settings.pp}: {'; '.join(obstacles)}"
             return Run(name, flags, settings, None, [Finding("bad-shape", message, self._advice(smoke))])
         sized = sizing.size(model, settings, self.machines, self.trial.object_store)
-        findings = [] if sized.fits else list(verdict.findings(sized, name, self._advice(smoke)))
-        warnings, rough = list(verdict.warnings(sized)), list(verdict.rough(sized, self.trial, self.machines))
-        return Run(name, flags, settings, sized, findings, warnings, rough, list(verdict.foregone(sized, self.trial)))
+        advice = "" if sized.fits else self._advice(smoke)
+        doubts = list(verdict.doubts(sized, name))
+        return Run(
+            name,
+            flags,
+            settings,
+            sized,
+            findings=list(verdict.findings(sized, name, advice)),
+            warnings=[*doubts, *verdict.warnings(sized)],
+            rough=list(verdict.rough(sized, self.trial, self.machines)),
+            foregone=list(verdict.foregone(sized, self.trial)),
+            doubts=doubts,
+        )
 
     @cached_property
     def shapes(self) -> dict[tuple[int, int], Sizing | str]:
-        settings = Settings.of(self.trial.flags())
+        settings = Settings.of(self.trial.flags(), release=self.trial.runtime.release)
         return choice.every_shape(self.summary, settings, self.machines, self.trial.object_store)
 
     @cached_property
@@ -80,7 +100,7 @@ class Planner:
     def recommended_smoke(self) -> Sizing | None:
         """On the head alone, which proves the model and the offload apart from the fabric."""
         head = [machine for machine in self.machines if machine.is_head]
-        settings = Settings.of(self.trial.flags(smoke=True))
+        settings = Settings.of(self.trial.flags(smoke=True), release=self.trial.runtime.release)
         found = choice.every_shape(self.summary, settings, head, self.trial.object_store)
         # With the full run's TP, its kernels have the same shapes.
         alike = {

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from sublet.plan import memory, offload, traffic
+from sublet.plan import cache, offload, traffic, verdict
 from sublet.plan.planner import Planner, Run, flags_of
 from sublet.plan.sizing import Ram, Sizing, Stage
 
 _STAGE_SIZES = (
     "experts other weights budget working cache_per_token least_cache cache "
-    "offloadable least_offload recommended_offload offloaded headroom fits"
+    "offloadable least_offload recommended_offload offloaded headroom doubt fits"
 )
 
 
@@ -21,7 +21,8 @@ def of(planner: Planner, link_mbit: float | None = None) -> dict[str, Any]:
             "source": planner.trial.model.source,
             "size": sum(tensor["bytes"] for tensor in planner.summary["tensors"].values()),
         },
-        "fits": not findings,
+        "verdict": max((run.verdict for run in runs), key=verdict.VERDICTS.index),
+        "fits": all(run.fits for run in runs),
         "serve": _run(runs[0], link_mbit),
         "smoke": _run(runs[1], link_mbit) if runs[1:] else None,
         "recommended": _recommended(planner.recommended),
@@ -32,7 +33,8 @@ def of(planner: Planner, link_mbit: float | None = None) -> dict[str, Any]:
 
 
 def _run(run: Run, link_mbit: float | None) -> dict[str, Any]:
-    described = {"tp": run.settings.tp, "pp": run.settings.pp, "fits": not run.findings, "stages": [], "nodes": {}}
+    described = {"tp": run.settings.tp, "pp": run.settings.pp, "verdict": run.verdict, "fits": run.fits}
+    described |= {"stages": [], "nodes": {}}
     if not (sized := run.sized):
         return described
     return {
@@ -42,7 +44,10 @@ def _run(run: Run, link_mbit: float | None) -> dict[str, Any]:
         "least_offload_gb": sized.least_gb,
         "recommended_offload_gb": None if sized.least_gb is None else sized.recommended_gb,
         "layer_split": [len(stage.layers) for stage in sized.stages],
-        "context": memory.context(sized.model, sized.settings),
+        "context": cache.context(sized.model, sized.settings),
+        "batched_tokens": sized.settings.batch.tokens,
+        "sequences": sized.settings.batch.sequences,
+        "tables": sized.model.tables,
         "stages": list(map(_stage, sized.stages)),
         "nodes": {node.machine.name: _node(node) for node in sized.nodes},
         "estimates": _estimates(traffic.of(sized), link_mbit),
@@ -62,7 +67,7 @@ def _stage(stage: Stage) -> dict[str, Any]:
 
 
 def _node(node: Ram) -> dict[str, Any]:
-    own = ("offloaded", "pinned", "gpu_budget", "object_store", "needed", "limit", "fits")
+    own = ("offloaded", "pinned", "gpu_budget", "object_store", "needed", "peak", "limit", "fits")
     machines = ("measured", "ram", "ram_of_others", "ram_of_residents", "link_mbit")
     return {name: getattr(node.machine, name) for name in machines} | {name: getattr(node, name) for name in own}
 

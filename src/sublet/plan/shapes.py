@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from sublet.engines.vllm import releases
+from sublet.plan import architectures
 from sublet.plan.config import Config
 from sublet.plan.settings import Settings
 
@@ -16,6 +18,11 @@ def obstacles(config: Config, settings: Settings, gpus: int) -> Iterator[str]:
         yield f"{config.layers} layers cannot fill {pp} stages"
     if split and (len(split), sum(split)) != (pp, config.layers):
         yield f"layer_split must share {config.layers} layers among {pp} stages, not {sum(split)} among {len(split)}"
+    pipelines = releases.pipelines_most_drafters(settings.release)
+    if pp > 1 and settings.drafts_with_mtp and not (pipelines or config.model_type in architectures.PIPELINED_DRAFTERS):
+        yield f"vLLM {settings.release} cannot draft with this model's MTP layers in a pipeline"
+    if tp % settings.dcp:
+        yield f"decode-context-parallel-size {settings.dcp} does not divide {tp} GPUs"
     experts = config.size("experts")
     expert_width = config.size("expert_width") if experts and not settings.expert_parallel else 0
     dense_width = 0 if experts else config.size("width")

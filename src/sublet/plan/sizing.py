@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from sublet.engines.vllm import releases
+from sublet.plan import cache, doubt, offload, pages, shapes, working
 from sublet.plan import machines as fleets
-from sublet.plan import memory, offload, shapes
 from sublet.plan.machines import Gpu, Machine
 from sublet.plan.model import Model, Parameter
 from sublet.plan.settings import GIB, Settings
 
-# Of a GPU's budget: spared by the recommended offload, because working memory is a guess.
+# Of a GPU's budget: spared by the recommended offload, because working memory is rough.
 MARGIN = 0.05
 # Of a GPU's budget: the most KV cache that is worth offloading weights for.
 MOST_CACHE = 0.25
@@ -33,6 +34,9 @@ class Stage:
     cache: int
     eligible: tuple[Parameter, ...]
     moved: tuple[Parameter, ...] = ()
+    doubt: int = 0  # how far the need may be out, either way
+    state_block: int = 0  # of the cache, for each sequence that vLLM must be able to run
+    loading: int = 0  # host RAM beside the pinned weights, at the height of the load
 
     @property
     def weights(self) -> int:
@@ -53,7 +57,7 @@ class Stage:
     @property
     def recommended_offload(self) -> int:
         """Offloading is slow, so the margin alone is no reason to begin."""
-        excess = self.weights + self.working + self.cache - self.budget
+        excess = self.weights + self.working + max(self.cache, self.least_cache + self.doubt) - self.budget
         return min(self.offloadable, excess + int(MARGIN * self.budget)) if excess > 0 else 0
 
     @property
@@ -68,7 +72,16 @@ class Stage:
 
     @property
     def fits(self) -> bool:
-        return self.relief >= self.least_offload
+        """By the best estimate."""
+        return self.spare >= 0
+
+    @property
+    def spare(self) -> int:
+        """With one request's cache."""
+        return self.headroom - self.working - self.least_cache
+
+    def state_blocks(self, error: int = 0) -> int:
+        return max(0, self.headroom - self.working + error) // self.state_block
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,7 @@ class Ram:
     gpu_budget: int  # of unified GPUs
     object_store: int
     processes: int
+    loading: int = 0
 
     @property
     def limit(self) -> int:
@@ -92,6 +106,11 @@ class Ram:
     def fits(self) -> bool:
         return self.needed <= self.limit
 
+    @property
+    def peak(self) -> int:
+        """Rough, so it never refuses a run."""
+        return self.needed + self.loading + self.processes
+
 
 @dataclass(frozen=True)
 class Sizing:
@@ -103,6 +122,11 @@ class Sizing:
     @property
     def fits(self) -> bool:
         return all(stage.fits for stage in self.stages) and all(node.fits for node in self.nodes)
+
+    @property
+    def is_safe(self) -> bool:
+        """Even at the worse end of every rough figure."""
+        return _spares_its_doubt(self) and all(node.peak <= node.limit for node in self.nodes)
 
     @property
     def least_gb(self) -> int | None:
@@ -118,6 +142,8 @@ class Sizing:
 
 def size(model: Model, settings: Settings, machines: Sequence[Machine], object_store: int) -> Sizing:
     """For a shape that has no `shapes.obstacles`. With auto, it also chooses the offload, and the split if open."""
+    first = fleets.by_rank(machines, 1)[0]
+    settings = replace(settings, gpu_memory=first.memory, gpu_name=first.name, unified=first.unified)
 
     def at(split: tuple[int, ...] | None, gibibytes: float) -> Sizing:
         decided = replace(settings, layer_split=split, offload_gb=gibibytes)
@@ -129,17 +155,26 @@ def size(model: Model, settings: Settings, machines: Sequence[Machine], object_s
     bare = [at(settings.layer_split, 0)]
     if not settings.layer_split and settings.pp > 1:
         per_layer = [
-            offload.size(layer) + memory.cache_per_request(model, settings, n) for n, layer in enumerate(model.layers)
+            offload.size(layer) + cache.cache_per_request(model, settings, n) for n, layer in enumerate(model.layers)
         ]
-        rooms = [stage.budget - model.outside_layers(n, settings.pp) for n, stage in enumerate(bare[0].stages)]
+        rooms = [
+            each.budget - each.working - model.outside_layers(n, settings.pp) for n, each in enumerate(bare[0].stages)
+        ]
         bare.append(at(shapes.balanced_split(per_layer, rooms), 0))
     best = min(bare, key=lambda each: (each.least_gb is None, each.recommended_gb))
     # Where RAM is short the margin goes first, a GiB at a time.
     least = best.recommended_gb if best.least_gb is None else best.least_gb
-    for gibibytes in range(best.recommended_gb, least, -1):
-        if (sized := at(best.settings.layer_split, gibibytes)).fits:
-            return sized
-    return at(best.settings.layer_split, least)
+    tried = []
+    for gibibytes in range(max(least, best.recommended_gb), least - 1, -1):
+        tried.append(at(best.settings.layer_split, gibibytes))
+        if tried[-1].is_safe:
+            return tried[-1]
+    # None is safe. Then the GPUs are spared their doubt, and no more.
+    return next((each for each in reversed(tried) if each.fits and _spares_its_doubt(each)), tried[-1])
+
+
+def _spares_its_doubt(sized: Sizing) -> bool:
+    return all(stage.spare >= stage.doubt for stage in sized.stages)
 
 
 def _stages(model: Model, settings: Settings, machines: Sequence[Machine]) -> list[Stage]:
@@ -151,23 +186,34 @@ def _stages(model: Model, settings: Settings, machines: Sequence[Machine]) -> li
         # Data-parallel replicas hold the same stages, one whole pipeline after another.
         gpus = tuple(gpu for rank, gpu in enumerate(ranks) if rank // settings.tp % settings.pp == number)
         experts = sum(parameter.size for layer in layers for parameter in layer if parameter.is_expert)
+        other = sum(map(offload.size, layers)) - experts + model.outside_layers(number, settings.pp)
         # With kv-cache-memory-bytes, vLLM no longer keeps to its share of the GPU.
-        budget = int(min(gpu.memory for gpu in gpus) * (1 if settings.cache_bytes else settings.gpu_share))
-        one = sum(memory.cache_per_request(model, settings, index) for index in indices)
-        wanted = min(one * (settings.sequences or memory.USUAL_SEQUENCES), max(one, int(MOST_CACHE * budget)))
+        share = 1 if settings.cache_bytes or settings.takes_what_is_free else settings.gpu_share
+        budget, pool = int(min(gpu.memory for gpu in gpus) * share), pages.of(model, settings, indices)
+        one, requests = pool.per_request, settings.sequences or cache.USUAL_SEQUENCES
+        counts_blocks = releases.counts_state_blocks(settings.release) and not (settings.eager or settings.cache_bytes)
+        state_block = pool.state_block * counts_blocks
+        wanted = min(one * requests, max(one, int(MOST_CACHE * budget)))
+        needs, moved = (
+            working.working(model, settings, indices),
+            offload.chosen(layers, settings, settings.offload_gb or 0),
+        )
         stages.append(
             Stage(
                 gpus=gpus,
                 layers=indices,
                 experts=experts,
-                other=sum(map(offload.size, layers)) - experts + model.outside_layers(number, settings.pp),
+                other=other,
                 budget=budget,
-                working=memory.working(model, settings) + offload.buffers(layers, settings),
-                cache_per_token=sum(memory.cache_per_token(model, settings, index) for index in indices),
+                working=needs + offload.buffers(layers, settings),
+                cache_per_token=pool.per_token,
                 least_cache=settings.cache_bytes or one,
                 cache=settings.cache_bytes or wanted,
                 eligible=() if any(gpu.unified for gpu in gpus) else tuple(offload.eligible(layers, settings)),
-                moved=tuple(offload.chosen(layers, settings, settings.offload_gb or 0)),
+                moved=tuple(moved),
+                doubt=doubt.of(model, settings, experts + other - offload.size(moved), needs, one),
+                state_block=state_block,
+                loading=offload.while_loading(layers, moved, settings, bool(model.config.quantization)),
             )
         )
     return stages
@@ -181,5 +227,6 @@ def _ram(stages: Sequence[Stage], settings: Settings, machines: Sequence[Machine
             pinned = sum(offload.pinned(stage.moved) for _, stage in workers) if machine.rounds_pinned else offloaded
             shared = sum(int(gpu.memory * settings.gpu_share) for gpu, _ in workers if gpu.unified)
             processes = PROCESS_RAM * (len(workers) + machine.is_head)
-            nodes.append(Ram(machine, offloaded, pinned, shared, object_store, processes))
+            loading = sum(stage.loading for _, stage in workers)
+            nodes.append(Ram(machine, offloaded, pinned, shared, object_store, processes, loading))
     return nodes

@@ -1,5 +1,6 @@
 """A plan for a person to read, from its JSON."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 import yaml
@@ -8,49 +9,64 @@ from sublet.plan.settings import GIB
 from sublet_node.records import Json
 from sublet_node.system import amount
 
-_STAGE_COLUMNS = {
+_STAGE_ROWS = {
     "experts": "experts",
     "other": "other",
     "weights": "weights",
     "KV cache": "cache",
     "working": "working",
+    "give or take": "doubt",
     "budget": "budget",
-    "least": "least_offload",
-    "advised": "recommended_offload",
+    "least offload": "least_offload",
+    "advised offload": "recommended_offload",
     "offloaded": "offloaded",
     "headroom": "headroom",
 }
-_NODE_COLUMNS = {
+_NODE_ROWS = {
     "offloaded": "offloaded",
     "pinned": "pinned",
     "unified GPU": "gpu_budget",
     "object store": "object_store",
     "others": "ram_of_others",
     "needed": "needed",
+    "peak": "peak",
     "limit": "limit",
     "RAM": "ram",
     "residents free": "ram_of_residents",
 }
+_VERDICTS = {"fits": "It fits.", "may not fit": "It may not fit.", "does not fit": "It does not fit as written."}
 MOST_SHAPES = 12
+WIDTH = 100
 
 
 def lines(plan: Json) -> list[str]:
     serve, smoke = plan["serve"], plan["smoke"]
     runs = [run for run in (serve, smoke) if run and run["stages"]]
     sections = [
+        [_VERDICTS[plan["verdict"]]],
+        _listed("Warnings", [note for run in runs for note in run["warnings"]]),
         [f"{plan['model']['source']}: {amount(plan['model']['size'])}"],
         list(_run("The trial", serve)),
         list(_estimates(serve)) if serve["stages"] else [],
         list(_run("The smoke run", smoke)) if smoke else [],
         list(_shapes(plan["shapes"])),
         list(_recommended(plan)),
-        *(
-            _listed(title, [note for run in runs for note in run[key]])
-            for title, key in (("Warnings", "warnings"), ("Rough figures", "rough"))
-        ),
-        ["It fits." if plan["fits"] else "It does not fit as written."],
+        _listed("Rough figures", [note for run in runs for note in run["rough"]]),
     ]
-    return [line for section in sections if section for line in ("", *section)][1:]
+    return [part for section in sections if section for line in ("", *section) for part in _wrapped(line)][1:]
+
+
+def _wrapped(line: str) -> list[str]:
+    return textwrap.wrap(line, WIDTH, subsequent_indent="    ", break_on_hyphens=False) or [""]
+
+
+def _side_by_side(names: Sequence[str], columns: Sequence[Sequence[str]]) -> Iterator[str]:
+    """As many columns as fit, and then the rest below."""
+    room = WIDTH - 2 - max(map(len, names))
+    across = max(1, room // (2 + max(len(cell) for column in columns for cell in column)))
+    for first in range(0, len(columns), across):
+        yield from [""] * bool(first)
+        yield from _table(list(zip(names, *columns[first : first + across], strict=True)))
 
 
 def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
@@ -72,23 +88,28 @@ def _run(title: str, run: Json) -> Iterator[str]:
         yield f"{shape} cannot work."
         return
     yield f"{shape}, cpu-offload-gb {'auto = ' * run['auto']}{run['offload_gb']:g}. GiB on each GPU:"
-    rows = [["stage", "GPUs", "layers", *_STAGE_COLUMNS]]
+    stages = []
     for number, stage in enumerate(run["stages"]):
-        gpus = " ".join(f"{gpu['node']}:{gpu['index']}" for gpu in stage["gpus"])
         layers = f"{stage['first_layer']}-{stage['first_layer'] + stage['layers'] - 1}"
-        rows.append([str(number), gpus, layers, *(_gib(stage[key]) for key in _STAGE_COLUMNS.values())])
-    yield from _table(rows, left=3)
+        stages.append([str(number), _gpus(stage), layers, *(_gib(stage[key]) for key in _STAGE_ROWS.values())])
+    yield from _side_by_side(["stage", "GPUs", "layers", *_STAGE_ROWS], stages)
     if run["least_offload_gb"] is None:
         yield "  No value of cpu-offload-gb makes this fit."
     else:
         least, advised = run["least_offload_gb"], run["recommended_offload_gb"]
         yield f"  cpu-offload-gb: the least that fits is {least}; {advised} is recommended."
     yield "Host RAM, in GiB:"
-    columns = {name: key for name, key in _NODE_COLUMNS.items() if key != "gpu_budget" or _any(run, key)}
-    rows = [["node", "hardware", *columns]]
-    for name, node in run["nodes"].items():
-        rows.append([name, "measured" if node["measured"] else "declared", *(_gib(node[k]) for k in columns.values())])
-    yield from _table(rows, left=2)
+    rows = {name: key for name, key in _NODE_ROWS.items() if key != "gpu_budget" or _any(run, key)}
+    nodes = [
+        [name, "measured" if node["measured"] else "declared", *(_gib(node[key]) for key in rows.values())]
+        for name, node in run["nodes"].items()
+    ]
+    yield from _side_by_side(["node", "hardware", *rows], nodes)
+
+
+def _gpus(stage: Json) -> str:
+    nodes = dict.fromkeys(gpu["node"] for gpu in stage["gpus"])
+    return " ".join(f"{n}:{','.join(str(gpu['index']) for gpu in stage['gpus'] if gpu['node'] == n)}" for n in nodes)
 
 
 def _any(run: Json, key: str) -> bool:
@@ -134,7 +155,7 @@ def _recommended(plan: Json) -> Iterator[str]:
         return
     yield "Recommended, for the trial file:"
     keys = {**plan["recommended"], **({"smoke": plan["recommended_smoke"]} if plan["recommended_smoke"] else {})}
-    written = yaml.safe_dump(keys, default_flow_style=None, sort_keys=False)
+    written = yaml.safe_dump(keys, default_flow_style=None, sort_keys=False, width=WIDTH - 40)
     yield from (f"  {line}" for line in written.splitlines())
 
 

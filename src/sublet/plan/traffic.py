@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from sublet.plan import memory
+from sublet.plan import cache
 from sublet.plan.sizing import Sizing, Stage
 
 # For one message through the kernel's TCP, and for a GPU whose link is unknown (PCIe 4.0 x16).
@@ -44,7 +44,7 @@ def of(sizing: Sizing) -> Traffic:
         pcie_seconds=sum(size / speed for size, speed in zip(read, slowest, strict=True)),
         fabric_bytes=hops * 2 * vector + steps * vector // tp,  # A hop carries the hidden state and the residual.
         messages=hops * 2 + steps,
-        prompt_tokens=memory.context(model, sizing.settings),
+        prompt_tokens=cache.context(model, sizing.settings),
         link_mbit=min(filter(None, links)) if all(links) else None,
     )
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from sublet.engines.vllm import running
-from sublet.plan import architectures, memory, offload
+from sublet.engines.vllm import releases, running
+from sublet.plan import architectures, cache, doubt, offload, working
 from sublet.plan.machines import Machine
 from sublet.plan.sizing import Ram, Sizing
 from sublet.trial import Trial
 from sublet_node.findings import Finding
 from sublet_node.system import amount
 
+FITS, MAY_NOT_FIT, DOES_NOT_FIT = VERDICTS = ("fits", "may not fit", "does not fit")
+
 
 def findings(sized: Sizing, run: str, advice: str) -> Iterator[Finding]:
+    """Only what holds at the better end of every rough figure."""
     for number, stage in enumerate(sized.stages):
-        if not stage.fits:
+        if stage.spare < -stage.doubt:
             if any(gpu.unified for gpu in stage.gpus):
                 how = "offloading frees nothing in unified memory"
             elif stage.least_offload > stage.offloadable:
@@ -26,9 +29,53 @@ def findings(sized: Sizing, run: str, advice: str) -> Iterator[Finding]:
                 f"of KV cache; {how}"
             )
             yield Finding("gpu-short", message, advice, stage.gpus[0].node)
+    if lacks_blocks(sized, 1) and all(stage.fits for stage in sized.stages):
+        yield Finding("gpu-short", *_few_blocks(sized, run))
     for node in sized.nodes:
         if not node.fits:
             yield Finding("ram-short", _ram_shortage(node, run), advice + _ram_advice(node), node.machine.name)
+
+
+def lacks_blocks(sized: Sizing, luck: int = 0) -> bool:
+    """`luck` is 1 for the better end of the rough figures, and -1 for the worse."""
+    counted = [stage.state_blocks(luck * stage.doubt) for stage in sized.stages if stage.state_block]
+    return bool(counted) and min(counted) < sized.settings.batch.sequences
+
+
+def _few_blocks(sized: Sizing, run: str) -> tuple[str, str]:
+    counted = [stage for stage in sized.stages if stage.state_block]
+    blocks, safe = (min(stage.state_blocks(luck * stage.doubt) for stage in counted) for luck in (0, -1))
+    message = (
+        f"The {run} leaves room for about {blocks:,} blocks of recurrent state, and vLLM needs one for each of "
+        f"its {sized.settings.batch.sequences:,} sequences"
+    )
+    return message, f"Set max-num-seqs to {max(1, safe)} or less."
+
+
+def doubts(sized: Sizing, run: str) -> Iterator[str]:
+    """Why a run that is not refused may yet fail."""
+    for number, stage in enumerate(sized.stages):
+        if -stage.doubt <= stage.spare < stage.doubt:
+            need = stage.budget - stage.spare
+            yield (
+                f"Stage {number} of the {run} may not fit: it needs {amount(need - stage.doubt)} to "
+                f"{amount(need + stage.doubt)}, most likely {amount(need)}, of a GPU budget of {amount(stage.budget)}."
+            )
+        outside = min(gpu.memory for gpu in stage.gpus) - stage.budget
+        graphs = working.graphs(sized.settings, stage.layers) * (not releases.budgets_graphs(sized.settings.release))
+        if outside < graphs and not sized.settings.cache_bytes:
+            yield (
+                f"Stage {number} of the {run} may not fit: CUDA graphs take about {amount(graphs)} beside the budget, "
+                f"where {amount(outside)} is left. Lower gpu-memory-utilization."
+            )
+    if lacks_blocks(sized, -1) and not lacks_blocks(sized, 1) and all(stage.fits for stage in sized.stages):
+        yield ". ".join(_few_blocks(sized, run))
+    for node in sized.nodes:
+        if node.fits and node.peak > node.limit:
+            yield (
+                f"The {run} may not fit the RAM of {node.machine.name}: with vLLM's processes it needs "
+                f"{amount(node.needed)} to {amount(node.peak)} while it loads, and {amount(node.limit)} is safe."
+            )
 
 
 def _by_names(sized: Sizing) -> str:
@@ -63,7 +110,7 @@ def foregone(sized: Sizing, trial: Trial) -> Iterator[Finding]:
     if settings.offload_names and _unmatched_names(sized) == list(settings.offload_names):
         message = f"No parameter is named {' or '.join(settings.offload_names)}, so vLLM would offload nothing"
         yield Finding("offload-missing", message, "Give a whole segment of a parameter's name, such as experts.")
-    kinds = {memory.kind(model, index) for index in range(len(model.layers))} - {"none"}
+    kinds = {cache.kind(model, index) for index in range(len(model.layers))} - {"none"}
     is_hybrid = len(kinds) > 1 and not trial.serve.get("disable-hybrid-kv-cache-manager")
     asserts = trial.runtime.release.startswith(("0.17.", "0.18.", "0.19.")) and "offload-hybrid-kv" not in trial.patches
     if settings.offload_gb and is_hybrid and asserts:
@@ -87,18 +134,13 @@ def warnings(sized: Sizing) -> Iterator[str]:
     for number, stage in enumerate(sized.stages):
         if stage.fits and (left := stage.headroom - stage.working) < stage.cache:
             yield f"Stage {number} has room for {amount(left)} of KV cache, so long requests will wait for each other."
-    for node in sized.nodes:
-        if node.fits and node.needed + node.processes > node.limit:
-            spare, usual = amount(node.limit - node.needed), amount(node.processes)
-            yield f"{node.machine.name} has {spare} of RAM left for vLLM's processes, which may take {usual}."
 
 
 def rough(sized: Sizing, trial: Trial, machines: Sequence[Machine]) -> Iterator[str]:
     settings, model, config = sized.settings, sized.model, sized.model.config
     used = [gpu for stage in sized.stages for gpu in stage.gpus]
     lent = [gpu for machine in machines for gpu in machine.gpus]
-    kinds = {memory.kind(model, index) for index in range(len(model.layers))}
-    method = config.quantization.get("quant_method") or settings.quantization
+    kinds = {cache.kind(model, index) for index in range(len(model.layers))}
     yield "Working memory, and so the least offload: vLLM measures it only as it starts."
     if not architectures.layout(config.model_type):
         yield (
@@ -109,13 +151,13 @@ def rough(sized: Sizing, trial: Trial, machines: Sequence[Machine]) -> Iterator[
         actual = trial.runtime.release or "the image's"
         yield f"Weights outside the layers: placed as in vLLM {architectures.READ_FROM}, not {actual}."
     if "mamba" in kinds or ("linear" in kinds and not config.size("linear_num_value_heads")):
-        yield "The KV cache: the state of these recurrent layers is a guess."
-    if method and not (method == "fp8" and config.quantization):
+        yield "The KV cache: the state of these recurrent layers has not been compared with a real run."
+    if method := doubt.repacking(model, settings):
         yield f"Weights: vLLM may repack or pad them for {method}."
     if model.towers:
-        yield "The vision or audio encoder counts on every stage, without its activations; see language-model-only."
-    if settings.speculative:
-        yield "Speculative decoding: a separate draft model, and the drafts' cache, are left out."
+        yield "The vision or audio encoder counts on every stage; see language-model-only."
+    if settings.has_draft_model:
+        yield "Speculative decoding: the draft model's weights and cache are left out."
     if settings.dp > 1:
         yield "Data parallelism: which GPUs each replica gets, and the traffic between replicas."
     if len(used) < len(lent) and len({gpu.memory for gpu in lent}) > 1:

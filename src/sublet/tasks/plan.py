@@ -33,4 +33,4 @@ def plan(
     shown = report.of(gather.from_nodes(session, path, probe), compared)
     console.show(shown, text.lines(shown), json)
     console.report([Finding.from_json(each) for each in shown["findings"]])
-    sys.exit(0 if shown["fits"] else 1)
+    sys.exit(1 if shown["findings"] else 0)

@@ -98,7 +98,8 @@ def test_the_heads_interface_did_not_overwrite_node_bs(served, node_b):
 def test_the_plan_is_within_two_percent_of_what_the_workers_hold(served):
     log = invoke("trial.logs", "--lines", 2000).stdout.rpartition("sublet: starting")[2]  # after the first trial's
     held = [int(size) for _, size in sorted(re.findall(r"rank (\d) holds (\d+) bytes of weights", log))]
-    assert [stage["weights"] for stage in invoke_json("trial.plan")["serve"]["stages"]] == pytest.approx(held, rel=0.02)
+    run = invoke_json("trial.plan")["serve"]  # The workers count their parameters, and no tables.
+    assert [stage["weights"] - run["tables"] for stage in run["stages"]] == pytest.approx(held, rel=0.02)
 
 
 def test_status_and_ask(served):

@@ -54,13 +54,14 @@ def ids(run):
 def test_the_reference_trial_fits_with_64_and_less_is_recommended():
     run, smoke = reference().runs()
     stages = run.sized.stages
-    assert gib(stages, "weights") == pytest.approx([124.38, 124.38, 126.28], abs=0.01)
+    rotary = 262144 * 256 * 2 / GIB
+    assert gib(stages, "weights") == pytest.approx([each + rotary for each in (124.38, 124.38, 126.28)], abs=0.01)
     assert gib(stages, "experts") == pytest.approx([120.03] * 3, abs=0.01)
-    assert gib(stages, "headroom") == pytest.approx([27.6, 27.6, 25.7], abs=0.05)
+    assert gib(stages, "headroom") == pytest.approx([27.45, 27.45, 25.55], abs=0.05)
     assert sum(stage.cache_per_token for stage in stages) == 15 << 10
     assert gib(run.sized.nodes, "pinned") == pytest.approx([128, 64], abs=0.05)
     assert 38.3 < run.sized.least_gb < run.sized.recommended_gb < 64
-    assert gib(smoke.sized.stages, "weights") == pytest.approx([185.6, 187.5], abs=0.05)
+    assert gib(smoke.sized.stages, "weights") == pytest.approx([185.6 + rotary, 187.5 + rotary], abs=0.05)
     assert run.findings == smoke.findings == run.warnings == run.foregone == []
 
 
@@ -189,7 +190,7 @@ def test_embeddings_and_heads_are_where_vllm_keeps_them(sizes, tables):
         (
             {"sliding_window": 512},
             {"max_num_batched_tokens": 512, "hf_overrides": '{"layer_types": ["sliding_attention"]}'},
-            1024 * 2 * 8 * 128 * 2,
+            (1024 + 16) * 2 * 8 * 128 * 2,
         ),
     ],
     ids=["grouped", "fp8", "divided", "copied", "latent", "sliding"],
@@ -227,7 +228,7 @@ def test_experts_that_are_stored_together_and_a_tower_that_is_loaded():
 def test_a_shape_that_vllm_would_refuse(sizes, flags, cause):
     shown = report.of(planner(dense(**{"layers": 9, **sizes}), machine("a", *[80] * 8), **flags))
     assert cause in shown["findings"][0]["message"]
-    assert text.lines(shown)[-1] == "It does not fit as written."
+    assert text.lines(shown)[0] == "It does not fit as written."
 
 
 @pytest.mark.parametrize(
@@ -263,8 +264,8 @@ def test_the_least_offload_is_the_least_and_the_recommendation_fits(cards, layer
     summary, fleet = dense(layers=layers, width=width, vocabulary=1000), [machine("a", *cards)]
     made = planner(summary, *fleet, pp=len(cards), max_num_batched_tokens=512)
     least = made.run().sized.least_gb
-    assert made.run(**{"cpu-offload-gb": least}).findings == []
-    assert not least or made.run(**{"cpu-offload-gb": least - 1}).findings
+    assert made.run(**{"cpu-offload-gb": least}).fits
+    assert not least or not made.run(**{"cpu-offload-gb": least - 1}).fits
     pasted = report.of(made)["recommended"]
     serve = {**pasted["serve"], "max-num-batched-tokens": 512}
     assert planner(summary, *fleet, layer_split=pasted.get("layer_split"), **serve).run().findings == []

@@ -25,6 +25,15 @@ def test_the_reference_trial_from_headers_alone(tmp_path):
     assert shown["recommended"]["serve"]["cpu-offload-gb"] == run["recommended_offload_gb"] < 64
 
 
+def test_a_near_miss_is_warned_of_and_exits_with_0(tmp_path):
+    made = headers.files(*headers.dense(layers=3, width=3_420_000, vocabulary=1000))
+    near = trial(tmp_path, made, **{"cpu-offload-gb": 0, "max-num-batched-tokens": 512})
+    near.write_text(yaml.safe_dump({**yaml.safe_load(near.read_text()), "smoke": None}))
+    said = invoke("trial.plan", *EXAMPLE, near).stdout
+    assert said.startswith("It may not fit.\n")
+    assert "most likely" in said
+
+
 def test_a_trial_that_does_not_fit_exits_with_1_and_auto_mends_it(tmp_path):
     large = headers.files(*headers.dense(layers=30, width=400_000))
     refused = invoke("trial.plan", *EXAMPLE, trial(tmp_path / "a", large), expect=1)

@@ -94,6 +94,12 @@ def test_what_is_measured_wins_and_what_is_declared_fills_the_gaps():
     assert (seen.ram, seen.link_mbit, seen.measured) == (64 * GIB, 25_000, True)
 
 
+def test_what_the_driver_keeps_is_not_planned_with():
+    listed = [{"index": 0, "total_mib": 97887, "reserved_mib": 638}]
+    [seen] = machines.of_fleet(fleet(node("a", [0])), {"a": {"gpus": listed, "ram": GIB}})
+    assert seen.gpus[0].memory / GIB == pytest.approx(94.97, abs=0.01)
+
+
 def test_every_node_whose_hardware_is_unknown_or_misdeclared_is_named():
     nodes = fleet(node("a", [0]), node("b", [0], hardware={"ram": 512}), node("c", [0], hardware={"gpu_memory": []}))
     with pytest.raises(Refusal) as refused:

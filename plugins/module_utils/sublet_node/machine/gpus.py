@@ -48,6 +48,15 @@ def links() -> dict[int, dict[str, int | None]]:
     }
 
 
+def reserved() -> dict[int, int | None]:
+    """The MiB that the driver keeps for itself. Drivers before 510 do not say."""
+    try:
+        rows = _query("query-gpu", ("index", "memory.reserved"))
+    except OSError:
+        return {}
+    return {int(index): _number(mib) for index, mib in rows if index.isdecimal()}
+
+
 def details() -> dict[int, dict[str, Any]]:
     """The driver, the major compute capability, and the PCI address as sysfs spells it. Each may be None."""
     try:

@@ -37,7 +37,11 @@ def gpus_and_links() -> dict[str, Any]:
         listed, links = gpus.listing(), gpus.links()
     except OSError as error:
         return {"gpus": [], "gpu_problem": str(error)}
-    found = [{"index": index, **gpu, **links.get(index, {})} for index, gpu in listed.items()]
+    reserved = gpus.reserved()
+    found = [
+        {"index": index, **gpu, **links.get(index, {}), "reserved_mib": reserved.get(index)}
+        for index, gpu in listed.items()
+    ]
     return {"gpus": found, "gpu_problem": None}
 
 

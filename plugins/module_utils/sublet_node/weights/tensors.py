@@ -16,7 +16,7 @@ from ..findings import refusal
 from . import safetensors, structure
 
 FORMAT = 1
-_CONFIG, _INDEX = "config.json", "model.safetensors.index.json"
+_INDEX = "model.safetensors.index.json"
 
 
 def of_folder(folder: str, is_wanted: Callable[[str], bool] = lambda _: True) -> dict[str, Any]:
@@ -52,8 +52,9 @@ def summary(source: str, names: Collection[str], opener: structure.Opener, reade
             stream.seek(0)
             return _folded(json.loads(stream.read(safetensors.header_length(stream, size))))
 
-    with opened(_CONFIG) as stream:
-        config = dict(structure.load_json(_CONFIG, stream).items())
+    described = next((name for name in structure.CONFIGURATIONS if name in names), structure.CONFIGURATIONS[0])
+    with opened(described) as stream:
+        config = dict(structure.load_json(described, stream).items())
     shards = [name for name in names if name.endswith(".safetensors") and "/" not in name]
     # As in vLLM, the index leaves out a second copy such as consolidated.safetensors.
     if shards and _INDEX in names and not _is_one_series(shards):

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from sublet.engines import Engine, Flags, serve_flags
 from sublet.engines.vllm import launchers, log_lines, patching, running, tuning
+from sublet.engines.vllm.releases import measures_the_cache, usual_share
 from sublet.launch.launch import Launch, Process
 from sublet_node import layout
 
@@ -42,6 +43,11 @@ class Vllm(Engine):
     stalls = log_lines.STALLS
     remarks = log_lines.REMARKS
     memory_lines = ("Model loading took", "Total CPU offloaded parameters", "KV cache memory:", "KV cache size:")
+
+    def gpu_share(self, flags: Flags, release: str = "") -> float:
+        if self.share_flag in flags or measures_the_cache(release):
+            return super().gpu_share(flags)
+        return usual_share(release)
 
     def requirements(self, releases: Mapping[str, str]) -> list[str]:
         if "ray" not in releases:
