@@ -231,6 +231,21 @@ def test_the_end_of_a_neighbour_is_not_the_end_of_a_slow_one(daemon, neighbour):
     assert_it_returns_after_its_neighbour(daemon, neighbour)
 
 
+def test_one_that_ends_between_two_looks_is_not_taken_for_its_neighbour(daemon, neighbour, monkeypatch):
+    monkeypatch.setattr(scripts, "DOUBT_SECONDS", 0)
+    read_table, [first] = processes.table, daemon.living
+
+    def slowly():
+        if not neighbour.living and first in daemon.living:
+            os.kill(first, signal.SIGKILL)
+            wait_for(lambda: not daemon.living)
+        return read_table()
+
+    monkeypatch.setattr(processes, "table", slowly)
+    pause(daemon.declared("true", stop=f"kill -KILL {neighbour.living[0]}"))
+    assert_it_returns_after_its_neighbour(daemon, neighbour)
+
+
 def test_one_that_cannot_be_told_from_its_neighbour_is_started(daemon, neighbour, monkeypatch):
     monkeypatch.setattr(scripts, "DOUBT_SECONDS", 0)
     pause(daemon.declared("true", stop=f"kill {neighbour.living[0]}"))

@@ -131,11 +131,11 @@ def _is_a_guess(seen: dict[str, Any], ended: list[str]) -> bool:
 
 
 def _likelier(seen: dict[str, Any], ended: list[str]) -> set[int]:
-    """Those that are left, and look more like it than what has ended."""
+    """Those that look more like it than what has ended. They were alive then; a second look could lose them."""
     if not _is_a_guess(seen, ended):
         return set()
     most = max(seen["words"][program] for program in ended)
-    return _left(seen, "maybe") & {pid for pid, _, program, _ in seen["maybe"] if seen["words"][program] > most}
+    return {pid for pid, _, program, _ in seen["maybe"] if seen["words"][program] > most}
 
 
 def _instances(seen: dict[str, Any], programs: list[str], since: float = 0) -> bool:
