@@ -61,9 +61,11 @@ def holdings(model: Model, settings: Settings, index: int) -> list[Holding]:
 
 def of_drafter(model: Model, settings: Settings) -> list[Holding]:
     """The checkpoint's own drafting layers attend to the whole context."""
-    size = _latent(model, settings) if model.config.size("kv_lora_rank") else _keys_and_values(model, settings, "full")
-    name = "latent" if model.config.size("kv_lora_rank") else "full"
-    return [Holding(name, size)] * (model.config.size("draft_layers") * settings.drafts_with_mtp)
+    if model.config.size("kv_lora_rank"):
+        holding = Holding("latent", _latent(model, settings))
+    else:
+        holding = Holding("full", _keys_and_values(model, settings, "full"))
+    return [holding] * (model.config.size("draft_layers") * settings.drafts_with_mtp)
 
 
 def cache_per_token(model: Model, settings: Settings, index: int) -> int:

@@ -87,19 +87,19 @@ def load(summary: Mapping[str, Any], settings: Settings) -> Model:
     # With auto, a float32 checkpoint is loaded at half the size.
     model = Model(config, dtype_bytes=4 if settings.dtype in ("float", "float32") else 2)
     layers: dict[int, dict[str, int]] = {}
+    experts = ".experts.routed_experts." if releases.names_routed_experts(settings.release) else ".experts."
     for name, tensor in summary["tensors"].items():
         part, layer = _part(name), _LAYER.search(name)
-        size = _loaded_size(name, tensor, model, settings) // _ways(name, tensor, config, settings)
         if part == "not loaded":
             continue
+        size = _loaded_size(name, tensor, model, settings) // _ways(name, tensor, config, settings)
         if part == "tower":
             model.towers += 0 if settings.text_only else size
         elif part == "drafter" or (layer and int(layer[1]) >= config.layers):
             model.final += size * settings.drafts_with_mtp
         elif layer:
             parameters, joined = layers.setdefault(int(layer[1]), {}), _joined(f".{layer[2]}")
-            if releases.names_routed_experts(settings.release):
-                joined = joined.replace(".experts.", ".experts.routed_experts.")
+            joined = joined.replace(".experts.", experts)
             parameters[joined] = parameters.get(joined, 0) + size
         elif part == "embedding":
             model.embedding += size
@@ -149,7 +149,7 @@ def _loaded_size(name: str, tensor: Mapping[str, Any], model: Model, settings: S
 
 def _mxfp4_padding(config: Config, settings: Settings) -> float:
     """For Marlin, the kernel of workstation cards, which pads the most."""
-    columns = config.size("expert_width") // (1 if settings.expert_parallel else settings.tp * settings.dp) or 128
+    columns = config.size("expert_width") // settings.expert_ways or 128
     return ceil(columns / 128) * 128 / columns * ceil(config.hidden / 256) * 256 / config.hidden
 
 

@@ -34,7 +34,7 @@ class Run:
     @property
     def fits(self) -> bool:
         """By the best estimate."""
-        return bool(self.sized and self.sized.fits and not (self.findings or verdict.lacks_blocks(self.sized)))
+        return bool(self.sized and self.sized.fits and not (self.findings or self.sized.lacks_blocks()))
 
     @property
     def flags(self) -> dict[str, Any]:

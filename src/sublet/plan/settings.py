@@ -87,6 +87,11 @@ class Settings:
         return self.dcp * self.pcp
 
     @property
+    def expert_ways(self) -> int:
+        """Among how many GPUs one expert's columns are divided."""
+        return 1 if self.expert_parallel else self.tp * self.dp
+
+    @property
     def takes_what_is_free(self) -> bool:
         is_left_open = not (self.share_is_given or self.cache_bytes or self.unified)
         return is_left_open and releases.measures_the_cache(self.release)

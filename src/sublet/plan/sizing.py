@@ -80,8 +80,9 @@ class Stage:
         """With one request's cache."""
         return self.headroom - self.working - self.least_cache
 
-    def state_blocks(self, error: int = 0) -> int:
-        return max(0, self.headroom - self.working + error) // self.state_block
+    @property
+    def is_safe(self) -> bool:
+        return self.spare >= self.doubt
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,15 @@ class Sizing:
     @property
     def is_safe(self) -> bool:
         """Even at the worse end of every rough figure."""
-        return _spares_its_doubt(self) and all(node.peak <= node.limit for node in self.nodes)
+        return all(stage.is_safe for stage in self.stages) and all(node.peak <= node.limit for node in self.nodes)
+
+    def state_blocks(self, luck: int = 0) -> float:
+        """How many sequences the cache has blocks for. `luck` is 1 at the better end of the doubt, -1 at the worse."""
+        rooms = ((each.headroom - each.working + luck * each.doubt, each.state_block) for each in self.stages)
+        return min((max(0, room) // block for room, block in rooms if block), default=math.inf)
+
+    def lacks_blocks(self, luck: int = 0) -> bool:
+        return self.state_blocks(luck) < self.settings.batch.sequences
 
     @property
     def least_gb(self) -> int | None:
@@ -169,16 +178,13 @@ def size(model: Model, settings: Settings, machines: Sequence[Machine], object_s
         tried.append(at(best.settings.layer_split, gibibytes))
         if tried[-1].is_safe:
             return tried[-1]
-    # None is safe. Then the GPUs are spared their doubt, and no more.
-    return next((each for each in reversed(tried) if each.fits and _spares_its_doubt(each)), tried[-1])
-
-
-def _spares_its_doubt(sized: Sizing) -> bool:
-    return all(stage.spare >= stage.doubt for stage in sized.stages)
+    # None is safe in all, so take the least that is safe for the GPUs.
+    return next((each for each in reversed(tried) if each.fits and all(s.is_safe for s in each.stages)), tried[-1])
 
 
 def _stages(model: Model, settings: Settings, machines: Sequence[Machine]) -> list[Stage]:
     ranks = fleets.by_rank(machines, settings.tp * settings.pp * settings.dp)
+    counts_blocks = releases.counts_state_blocks(settings.release) and not (settings.eager or settings.cache_bytes)
     stages, start = [], 0
     for number, count in enumerate(settings.layer_split or shapes.even_split(len(model.layers), settings.pp)):
         indices, start = range(start, start + count), start + count
@@ -191,13 +197,9 @@ def _stages(model: Model, settings: Settings, machines: Sequence[Machine]) -> li
         share = 1 if settings.cache_bytes or settings.takes_what_is_free else settings.gpu_share
         budget, pool = int(min(gpu.memory for gpu in gpus) * share), pages.of(model, settings, indices)
         one, requests = pool.per_request, settings.sequences or cache.USUAL_SEQUENCES
-        counts_blocks = releases.counts_state_blocks(settings.release) and not (settings.eager or settings.cache_bytes)
-        state_block = pool.state_block * counts_blocks
         wanted = min(one * requests, max(one, int(MOST_CACHE * budget)))
-        needs, moved = (
-            working.working(model, settings, indices),
-            offload.chosen(layers, settings, settings.offload_gb or 0),
-        )
+        needs = working.working(model, settings, indices)
+        moved = offload.chosen(layers, settings, settings.offload_gb or 0)
         stages.append(
             Stage(
                 gpus=gpus,
@@ -212,7 +214,7 @@ def _stages(model: Model, settings: Settings, machines: Sequence[Machine]) -> li
                 eligible=() if any(gpu.unified for gpu in gpus) else tuple(offload.eligible(layers, settings)),
                 moved=tuple(moved),
                 doubt=doubt.of(model, settings, experts + other - offload.size(moved), needs, one),
-                state_block=state_block,
+                state_block=pool.state_block * counts_blocks,
                 loading=offload.while_loading(layers, moved, settings, bool(model.config.quantization)),
             )
         )

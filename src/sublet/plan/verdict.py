@@ -29,22 +29,15 @@ def findings(sized: Sizing, run: str, advice: str) -> Iterator[Finding]:
                 f"of KV cache; {how}"
             )
             yield Finding("gpu-short", message, advice, stage.gpus[0].node)
-    if lacks_blocks(sized, 1) and all(stage.fits for stage in sized.stages):
+    if sized.lacks_blocks(1) and all(stage.fits for stage in sized.stages):
         yield Finding("gpu-short", *_few_blocks(sized, run))
     for node in sized.nodes:
         if not node.fits:
             yield Finding("ram-short", _ram_shortage(node, run), advice + _ram_advice(node), node.machine.name)
 
 
-def lacks_blocks(sized: Sizing, luck: int = 0) -> bool:
-    """`luck` is 1 for the better end of the rough figures, and -1 for the worse."""
-    counted = [stage.state_blocks(luck * stage.doubt) for stage in sized.stages if stage.state_block]
-    return bool(counted) and min(counted) < sized.settings.batch.sequences
-
-
 def _few_blocks(sized: Sizing, run: str) -> tuple[str, str]:
-    counted = [stage for stage in sized.stages if stage.state_block]
-    blocks, safe = (min(stage.state_blocks(luck * stage.doubt) for stage in counted) for luck in (0, -1))
+    blocks, safe = sized.state_blocks(), sized.state_blocks(-1)
     message = (
         f"The {run} leaves room for about {blocks:,} blocks of recurrent state, and vLLM needs one for each of "
         f"its {sized.settings.batch.sequences:,} sequences"
@@ -68,7 +61,7 @@ def doubts(sized: Sizing, run: str) -> Iterator[str]:
                 f"Stage {number} of the {run} may not fit: CUDA graphs take about {amount(graphs)} beside the budget, "
                 f"where {amount(outside)} is left. Lower gpu-memory-utilization."
             )
-    if lacks_blocks(sized, -1) and not lacks_blocks(sized, 1) and all(stage.fits for stage in sized.stages):
+    if sized.lacks_blocks(-1) and not sized.lacks_blocks(1) and all(stage.fits for stage in sized.stages):
         yield ". ".join(_few_blocks(sized, run))
     for node in sized.nodes:
         if node.fits and node.peak > node.limit:

@@ -48,9 +48,8 @@ def _layer(model: Model, settings: Settings) -> int:
     if size("kv_lora_rank"):  # Room to expand a chunk of the latent cache for every head.
         chunk = min(8 * cache.context(model, settings), 1 << 16)
         values += chunk * (config.heads // settings.tp) * (size("qk_nope_head_dim") + size("v_head_dim"))
-    if size(
-        "compress_ratios"
-    ):  # Four residual streams, in and out, and queries for every head, which are padded to 64.
+    if size("compress_ratios"):
+        # Four residual streams, in and out, and queries for every head, which are padded to 64.
         values += tokens * (8 * config.hidden + 2 * max(64, config.heads // settings.tp) * config.head_size)
     return values * model.dtype_bytes + _INDEXER_LOGITS * bool(size("index_topk"))
 
@@ -58,7 +57,7 @@ def _layer(model: Model, settings: Settings) -> int:
 def _workspaces(model: Model, settings: Settings) -> int:
     """Kept from the first batch on: the experts' intermediate results, and a sparse layer's keys and choices."""
     config, size = model.config, model.config.size
-    width = size("expert_width") // (1 if settings.expert_parallel else settings.tp * settings.dp)
+    width = size("expert_width") // settings.expert_ways
     routed = settings.batch.tokens * settings.dp * size("active_experts")
     experts = routed * (max(width, config.hidden) + max(2 * width, config.hidden)) * model.dtype_bytes
     keys = 40 * cache.context(model, settings) * cache.indexer_entry(model) * bool(size("index_topk"))
