@@ -148,6 +148,7 @@ def test_host_ram_peaks_while_the_weights_load():
 
     uva = {"cpu_offload_gb": 60, "cpu_offload_params": ["experts"]}
     assert node(512, **uva)[0].loading / GIB == pytest.approx(6 + 4, abs=0.01)
+    assert node(512, "0.32.0", **uva)[0].loading == node(512, **uva)[0].loading
     assert node(512, "0.35.0", **uva)[0].loading == 4 * GIB
     prefetched, verdict = node(128, offload_group_size=4, offload_params=["experts"])
     assert (prefetched.loading, verdict) == (prefetched.offloaded, "may not fit")

@@ -14,13 +14,13 @@ class Since(NamedTuple):
 
 larger_share = Since(20)
 counts_state_blocks = Since(20)  # It refuses more sequences than it has blocks for.
-spares_second_pinning = Since(20)
 budgets_graphs = Since(21)
 names_routed_experts = Since(24)
 keeps_batches_in_flight = Since(26)  # A sliding window holds every batch that is under way.
 caches_hybrid_prefixes = Since(28)
 has_largest_batch = Since(28)
 pipelines_most_drafters = Since(29)  # Some time after 0.28 and by 0.30.
+spares_second_pinning = Since(33)  # Preparing a quantized parameter no longer replaces it.
 measures_the_cache = Since(35)  # Without a share, it takes what is free and keeps a margin.
 
 
