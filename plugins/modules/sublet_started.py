@@ -17,14 +17,18 @@ options:
   fix: {type: str, required: true, description: The finding's fix.}
   head: {type: str, description: "The head's address, on another node."}
   insist: {type: bool, default: true, description: Fail also if it is only slow.}
+  causes: {type: list, elements: dict, default: [], description: "Lines of its log, each with a fix."}
 """
 
 
-def job(address: str, within: int, log: str, fix: str, head: str | None = None, insist: bool = True) -> Json:
+def job(
+    address: str, within: int, log: str, fix: str, head: str | None = None, insist: bool = True, causes: list[Json] = []
+) -> Json:
     state = startup.watch(layout.RAY_UNIT, address, within, head)
     if state == "dead" or (state == "slow" and insist):
         what = "died as it started" if state == "dead" else f"did not listen on {address} within {within} s"
-        raise refusal("ray-cluster", f"Ray {what}: {startup.last_words(layout.RAY_UNIT, log)}", fix)
+        words, cause = startup.diagnosed(layout.RAY_UNIT, log, causes)
+        raise refusal("ray-cluster", f"Ray {what}: {words}", f"{cause} {fix}".strip())
     return {"state": state}
 
 

@@ -23,7 +23,7 @@ def workers_on_gpus(kind: type) -> AbstractContextManager[list[tuple[str, Any]]]
 def ask_variables(node: str, names: list[str]) -> Any:
     """For `gather`: the values that a worker there has."""
 
-def gather(stage: str, what: str, asked: list[tuple[str, Any]]) -> list[Any]:
+def gather(stage: str, what: str, asked: list[tuple[str, Any]], seconds: int = 0) -> list[Any]:
     """The answers of these nodes, in order. The first failure ends the wait: its peers would only time out."""
 
 def try_placement() -> list[str]:

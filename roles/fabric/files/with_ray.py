@@ -30,15 +30,16 @@ def mark() -> Path:
     return Path(os.environ["RAY_TMPDIR"], "ray/rehearsed")
 
 
-def gather(stage: str, what: str, asked: list[tuple[str, Any]]) -> list[Any]:
+def gather(stage: str, what: str, asked: list[tuple[str, Any]], seconds: int = 0) -> list[Any]:
     import ray
 
-    waiting, deadline = {answer: node for node, answer in asked}, time.monotonic() + request["deadline"]
+    seconds = seconds or request["deadline"]
+    waiting, deadline = {answer: node for node, answer in asked}, time.monotonic() + seconds
     while waiting:
         ready, _ = ray.wait(list(waiting), timeout=max(0, deadline - time.monotonic()))
         if not ready:
             for node in dict.fromkeys(waiting.values()):
-                fail(stage, node, f"{what} did not finish within {request['deadline']} s")
+                fail(stage, node, f"{what} did not finish within {seconds} s")
             raise Failed
         node = waiting.pop(ready[0])
         try:

@@ -136,9 +136,9 @@ def mark() -> Path:
     return Path(f"{request['mark']}-{request['device']}")
 
 
-def gather(stage: str, what: str, asked: list[tuple[str, Any]]) -> list[Any]:
-    nodes = {answer: node for node, answer in asked}
-    done, waiting = futures.wait(nodes, request["deadline"], futures.FIRST_EXCEPTION)
+def gather(stage: str, what: str, asked: list[tuple[str, Any]], seconds: int = 0) -> list[Any]:
+    nodes, seconds = {answer: node for node, answer in asked}, seconds or request["deadline"]
+    done, waiting = futures.wait(nodes, seconds, futures.FIRST_EXCEPTION)
     if first := [answer for answer in nodes if answer in done and answer.exception()]:
         done, _ = futures.wait(nodes, BLAME_SECONDS)
         lost = [answer for answer in nodes if answer in done and isinstance(answer.exception(), Lost)]
@@ -147,7 +147,7 @@ def gather(stage: str, what: str, asked: list[tuple[str, Any]]) -> list[Any]:
             fail("reach" if isinstance(error, CutOff) and node != head else stage, node, f"{what}: {said}")
         raise Failed
     for node in dict.fromkeys(node for answer, node in nodes.items() if answer in waiting):
-        fail(stage, node, f"{what} did not finish within {request['deadline']} s")
+        fail(stage, node, f"{what} did not finish within {seconds} s")
     if waiting:
         raise Failed
     return [answer.result() for answer in nodes]

@@ -8,6 +8,9 @@
     __python_runtime_parser: "{{ sublet_trial.runtime }}"
   when: sublet_trial.runtime.accepted | default(none) != sublet_trial.engine.digest
 
+- name: vet | Have the engine judge the trial against the staged weights
+  sublet_validate:
+
 - name: vet | See that a new port is free
   sublet_check:
     check: {port_closed: "{{ sublet_trial.serve.endpoint.port }}"}

@@ -40,6 +40,11 @@
       loop: "{{ __model_server_run.processes | map(attribute='node') | unique | difference([inventory_hostname]) }}"
       when: __model_server_heard is failed or __model_server_ready | default({}) is failed
 
+    - name: wait | Copy what it has logged to the run directory, for the next plan and for a report
+      sublet_collect:
+        loan: "{{ sublet_facts.loan }}"
+      when: __model_server_state != 'serving'
+
 - name: wait | Show the answer
   ansible.builtin.debug:
     var: __model_server_answered.answer

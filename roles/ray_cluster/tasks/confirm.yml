@@ -7,6 +7,7 @@
       address: "{{ sublet_facts.address }}:{{ sublet_trial.ray_ports['node-manager-port'] }}"
       within: "{{ ray_cluster_timeout }}"
       log: "{{ __ray_cluster_log }}"
+      causes: "{{ __ray_cluster_causes }}"
       fix: Read invoke trial.logs --unit ray --node {{ inventory_hostname }}.
   block:
     - name: confirm | Wait until the head's Ray listens

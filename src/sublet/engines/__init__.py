@@ -8,6 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from sublet.launch.launch import Launch, Process
+from sublet_node.findings import Finding
 
 if TYPE_CHECKING:
     from sublet.launch.fleet import Fleet
@@ -33,9 +34,12 @@ class Engine(ABC):
     unguarded: str  # the routes that need no key
     nvcc_fix: str
 
+    # Run with a list of commands once the weights are staged, it prints {"errors": [...], "unasked": [...]}.
+    validator = ""
     uses_ray = False  # whether a trial may give it a Ray cluster, with runtime.ray
     is_rehearsed = False  # whether step 7 proves the fabric and the GPUs for it, which takes torch
     is_planned = False  # whether trial.plan can size it
+    keeps_experts_in_ram = False  # all of them, whatever room the GPUs have
     own_keys: Sequence[str] = ()  # keys of a trial that not every engine takes
     patches: Mapping[str, Mapping[str, str]] = {}  # by name, as roles/vllm_patch reads them
 
@@ -90,6 +94,22 @@ class Engine(ABC):
 
     def offload_evidence(self, flags: Flags) -> Sequence[str]:
         """Log lines, one of which must appear if these flags took effect."""
+        return ()
+
+    def ptx_driver(self, release: str) -> int | None:
+        """The oldest driver that can compile the kernels that it ships as PTX."""
+        return None
+
+    def sampler_fix(self, release: str, variables: Mapping[str, Any]) -> str | None:
+        """If it would compile a sampler with whatever nvcc there is, how to do without."""
+        return None
+
+    def patience(self, seconds: int) -> Mapping[str, str]:
+        """Variables that let one request take that long: the first may compile kernels, stage after stage."""
+        return {}
+
+    def hazards(self, trial: "Trial", gpu_nodes: int) -> Iterable[Finding]:
+        """Its known faults, which would show only after the weights had loaded."""
         return ()
 
     def log_guide(self) -> dict[str, list[Any]]:

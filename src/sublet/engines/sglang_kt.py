@@ -57,6 +57,7 @@ class SglangKt(Engine):
     name = "sglang-kt"
     title = "SGLang"
     packages = ("sglang-kt", "kt-kernel", "ktransformers", "torch")
+    keeps_experts_in_ram = True
     default_flags = {
         "host": "127.0.0.1",
         "port": 8000,

@@ -39,6 +39,7 @@ class Shipment:
     flags: dict[str, Any] = field(default_factory=dict)  # with the nodes' paths
     files: dict[str, Path] = field(default_factory=dict)  # by their paths on the nodes
     companions: dict[str, Companion] = field(default_factory=dict)  # by key
+    unstaged: dict[str, str] = field(default_factory=dict)  # the flag of each folder that workers must find themselves
 
 
 def of_run(run: Trial) -> Shipment:
@@ -48,7 +49,11 @@ def of_run(run: Trial) -> Shipment:
         if each.value == run.model.source and each.kind != "file" and each.revision in (None, run.model.revision):
             return layout.MODEL
         is_here = each.value.startswith("/") and (os.path.isfile if each.kind == "file" else os.path.isdir)(each.value)
-        if each.value.startswith(f"{layout.RUN}/") or not (is_here or each.is_hub_id):
+        if each.value.startswith(f"{layout.RUN}/"):
+            return each.value
+        if not (is_here or each.is_hub_id):
+            if each.value.startswith("/") and each.kind in ("adapter", "checkpoint"):
+                shipment.unstaged[each.value] = each.flag
             return each.value
         if each.kind == "file":
             path = f"{layout.RUN}/{each.flag}/{Path(each.value).name}"

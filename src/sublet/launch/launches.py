@@ -10,7 +10,7 @@ from sublet.checkpoint import contents
 from sublet.launch import companions, environment
 from sublet.launch.launch import Launch, Placement, Process
 from sublet.trial import Trial, is_loopback
-from sublet_node import client, files, layout
+from sublet_node import client, durations, files, layout
 
 if TYPE_CHECKING:
     from sublet.launch.fleet import Fleet, Node
@@ -102,9 +102,12 @@ def _named(launch: Launch, run: Trial, fleet: "Fleet", run_name: str) -> Iterato
         seen = {name: {"unit": unit} if name == node.name else {"tcp": f"{node.address}:{beacon}"} for name in hosts}
         is_open = launch.peers is None or (not rank and is_exposed(run, fleet))
         visible = {} if process.gpus is None else {"CUDA_VISIBLE_DEVICES": visible_devices(run, node, process.gpus)}
+        # It is no part of the fingerprint, so a new start_timeout restarts nothing.
+        patience = run.runtime.engine.patience(durations.seconds(run.start_timeout)) if not rank else {}
+        unset = {name: value for name, value in patience.items() if name not in node.variables(run)}
         yield replace(
             process,
-            env={**visible, **process.env},
+            env={**unset, **visible, **process.env},
             ports=[*process.ports, *[run.flags()["port"]] * (not rank)],
             name=run_name + number,
             title=f"rank {rank} of the server, on {node.name}" if rank else "the server",

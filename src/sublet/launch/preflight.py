@@ -44,6 +44,8 @@ def wanted(trial: Trial, node: Node, ports: Any, share: float, prefix: str | Non
         "cuda": None if trial.runtime.image else chosen.cuda_major(trial.runtime.release),
         "path": search if prefix or node.host["environment"] else search[1:],
         "nvcc_on": nvcc_on(trial),
+        "ptx_driver": None if trial.runtime.image else chosen.ptx_driver(trial.runtime.release),
+        "sampler_fix": chosen.sampler_fix(trial.runtime.release, node.variables(trial)),
         "nvcc_fix": chosen.nvcc_fix,
         "c_fix": log_lines.C_COMPILER_FIX,
     }
@@ -58,6 +60,7 @@ def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple
     """Findings, which stop the trial, and warnings."""
     findings, warnings = [*_runtimes(fleet, trial, checked)], [*_clocks(checked), *_open_routes(trial)]
     warnings += _unfenced(trial, fleet)
+    findings += trial.runtime.engine.hazards(trial, sum(bool(node.host["gpus"]) for node in _working(trial, fleet)))
     if launches.spans_nodes(trial, fleet):
         findings += _addresses(fleet)
         warnings += _links(_working(trial, fleet), checked)
@@ -70,7 +73,7 @@ def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple
         size = sum(each["bytes"] for each in headers["summary"]["tensors"].values())
         findings += _disks(fleet, trial, checked, size)
         if not trial.runtime.engine.is_planned:
-            findings += _too_large(fleet, trial, checked, size)
+            findings += _too_large(fleet, trial, checked, headers["summary"]["tensors"])
         # A plan for some of the nodes would mislead, and too few GPUs have been reported.
         elif not fleet.absent and not any(fleet.shape_findings(trial)):
             _plan(fleet, checked, read, findings, warnings)
@@ -124,16 +127,23 @@ def _open_routes(trial: Trial) -> Iterator[Finding]:
         yield Finding("unguarded-routes", message, "Use Ray 2.52 or later.")
 
 
-def _too_large(fleet: Fleet, trial: Trial, checked: ByNode, size: int) -> Iterator[Finding]:
+def _too_large(fleet: Fleet, trial: Trial, checked: ByNode, tensors: ByNode) -> Iterator[Finding]:
     """All that can be said with no plan: the weights must fit in the RAM and the GPUs together."""
-    room = 0
+    ram = on_gpus = 0
     for node in (each for each in _working(trial, fleet) if each.host["gpus"]):
         found = checked[node.name]["hardware"]
         gpus = [gpu for gpu in found["gpus"] if gpu["index"] in node.host["gpus"] and not gpu["unified"]]
-        room += found["ram"] - found["ram_of_others"] + sum(int(gpu["total_mib"] or 0) << 20 for gpu in gpus)
-    if 0 < room < size:
-        message = f"The weights are {amount(size)}; the free RAM and the GPUs that it would use hold {amount(room)}"
-        yield Finding("ram-short", message, "Make the node with the most RAM the head, or use a smaller checkpoint.")
+        ram += found["ram"] - found["ram_of_others"]
+        on_gpus += sum(int(gpu["total_mib"] or 0) << 20 for gpu in gpus)
+    size = sum(each["bytes"] for each in tensors.values())
+    experts = sum(each["bytes"] for name, each in tensors.items() if "experts" in name.split("."))
+    fix = "Make the node with the most RAM the head, or use a smaller checkpoint."
+    if 0 < ram + on_gpus < size:
+        held = f"the free RAM and the GPUs that it would use hold {amount(ram + on_gpus)}"
+        yield Finding("ram-short", f"The weights are {amount(size)}; {held}", fix)
+    elif trial.runtime.engine.keeps_experts_in_ram and 0 < ram < experts:
+        kept = f"{trial.runtime.engine.title} copies them all into RAM, where {amount(ram)} is free"
+        yield Finding("ram-short", f"The experts are {amount(experts)}; {kept}", fix)
 
 
 def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], warnings: list[Finding]) -> None:

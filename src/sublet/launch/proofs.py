@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sublet import paths
+from sublet.checkpoint import contents
 from sublet.engines import serve_flags
 from sublet.engines.vllm import log_lines
 from sublet.launch import launches, preflight
@@ -34,6 +35,7 @@ _FAILURES = {
     },
     "triton": {"id": "rehearsal-failed", "fix": f"{log_lines.C_COMPILER_FIX} The store must not be mounted noexec."},
     "nvcc": {"id": "rehearsal-failed", "fix": log_lines.NVCC_FIX},
+    "sampler": {"id": "rehearsal-failed", "fix": log_lines.SAMPLER_FIX},
     "nccl": {"id": "rehearsal-failed", "fix": log_lines.NCCL_FIX},
 }
 _OPEN_THE_FABRIC = {
@@ -66,12 +68,14 @@ def wanted(trial: Trial, fleet: Fleet) -> Json:
         "object_bytes": min(trial.object_store // 4, 1 << 30),
         "iperf_port": head["ray_port"] + layout.IPERF_PORT_OFFSET,
     }
-    rehearsal = {"gpus": gpus, "nvcc_on": preflight.nvcc_on(trial)}
+    samplers = (trial.runtime.engine.sampler_fix(trial.runtime.release, node.variables(trial)) for node in fleet)
+    rehearsal = {"gpus": gpus, "nvcc_on": preflight.nvcc_on(trial), "sampler": any(samplers)}
     if not trial.runtime.ray:
         hosts = _hosts(trial, fleet, head["ray_port"] + layout.PROOF_PORT_OFFSET)
         variables = launches.environments(trial, fleet)
         images = [trial.runtime.key, *(node.runtime(trial).get("image") for node in fleet)]
-        proved = [rehearsal, hosts, images, [variables.get(name) for name in hosts["addresses"]]]
+        kernels = [contents.key(trial.model), *map(trial.flags().get, ("dtype", "kv-cache-dtype"))]
+        proved = [rehearsal, hosts, images, kernels, [variables.get(name) for name in hosts["addresses"]]]
         fabric |= hosts
         rehearsal |= {**hosts, "mark": f"{layout.WORK}/rehearsed-{files.fingerprint(proved)}"}
     return {
@@ -99,19 +103,25 @@ def among(request: Json, members: Json, head: str) -> Json:
     """With its nodes: all of them with Ray, and otherwise those that it gives an address."""
     if addresses := request.get("addresses"):
         members = {name: {**members[name], "address": address} for name, address in addresses.items()}
-    return {**request, "members": members, "head": head}
+    builder = {"builder": _source("flashinfer_build.py")} if "nvcc_on" in request else {}
+    return {**request, **builder, "members": members, "head": head}
+
+
+def _source(name: str) -> str:
+    return (paths.home() / "roles/fabric/files" / name).read_text(encoding="utf-8")
 
 
 def script(name: str, with_ray: bool) -> str:
     """Three files as one program, in which each has the others' names already."""
     names = ("cluster.py", "with_ray.py" if with_ray else "without_ray.py", name)
-    source = "\n".join((paths.home() / "roles/fabric/files" / each).read_text() for each in names)
+    source = "\n".join(map(_source, names))
     return re.sub(r"^from (cluster|way) import .*", "", source, flags=re.MULTILINE)
 
 
 def most_seconds(request: Json) -> int:
     """Each stage has its own deadline. This one is for a driver that hangs."""
-    return int(request["deadline"]) * 6 + 10 * len(request["members"]) + 5 * int(request["gpus"]) ** 2
+    stages = int(request["deadline"]) * 9 + 2 * int(request.get("build_seconds", 0))
+    return stages + 10 * len(request["members"]) + 5 * int(request["gpus"]) ** 2
 
 
 def read(found: Json) -> tuple[list[Finding], list[Finding], list[str]]:

@@ -22,6 +22,7 @@ def describe(
     """
     chosen, launch = trial.runtime.engine, launches.of(trial, fleet, smoke, offload_gb, split)
     flags, server = trial.as_run(smoke, offload_gb).flags(), launch.processes[0]
+    shipment = companions.of_run(trial.as_run(smoke))
     waived = {*trial.waive, *(fleet.head.host["waive"] if fleet.head else [])}
     return {
         "name": server.name,
@@ -34,7 +35,8 @@ def describe(
             for node in fleet.nodes
         },
         "files": {path: str(source) for path, source in launch.files.items()},
-        "links": {each.link: key for key, each in companions.of_run(trial.as_run(smoke)).companions.items()},
+        "links": {each.link: key for key, each in shipment.companions.items()},
+        "unstaged": shipment.unstaged,
         "gpu_share": chosen.gpu_share(flags, trial.runtime.release),
         "endpoint": {
             **serve_flags.endpoint(flags),

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from sublet import engines, paths
-from sublet.measure import figures, planned
+from sublet.engines import serve_flags
+from sublet.engines.vllm import running
+from sublet.measure import figures
 from sublet_node.bench import recording
 from sublet_node.findings import refusal
 from sublet_node.lease import trials as kept_trials
@@ -53,6 +56,17 @@ def read_json(path: Path) -> Json:
         return _known(path, json.loads(whole(path, MOST_BYTES))) if path.exists() else {}
 
 
+def as_launched(launch: Json) -> Json:
+    """The trial's settings, with what `auto` came to."""
+    trial = launch["trial"]
+    if offload := re.search(rf"--{serve_flags.OFFLOAD_FLAG} ([\d.]+)", launch["script"]):
+        decided = float(offload[1]) if "." in offload[1] else int(offload[1])
+        trial = {**trial, "serve": {**trial["serve"], serve_flags.OFFLOAD_FLAG: decided}}
+    if split := re.search(rf"{running.LAYER_SPLIT_VARIABLE}=([\d,]+)", launch["script"]):
+        trial = {**trial, "layer_split": list(map(int, split[1].split(",")))}
+    return dict(trial)
+
+
 def _identity(name: str, trial: Json) -> str:
     """What makes two trials differ in a report: not their lease, nor a key that only a later release writes."""
     parts = [
@@ -79,7 +93,7 @@ class Measurement:
     @property
     def trial(self) -> Json:
         settings = self.unstarted or self.run.settings[self.run.head]
-        return planned.as_launched(self.launch) if self.launch else settings["trial"]
+        return as_launched(self.launch) if self.launch else settings["trial"]
 
     @property
     def name(self) -> str:

@@ -2,12 +2,13 @@
 
 from sublet.plan import architectures
 from sublet.plan.model import Model
-from sublet.plan.settings import GIB, Settings
+from sublet.plan.settings import GIB, Lesson, Settings
 
 # docs/figures.md has the errors that were seen.
 _OF_WORKING, _LEAST = 0.25, GIB // 2
 _OF_REPACKED_WEIGHTS = 0.03
 _OF_KNOWN_CACHE, _OF_UNKNOWN_CACHE = 0.05, 0.3
+_BETWEEN_STARTS = GIB // 4
 _DRAFT_MODEL = 2 * GIB  # whose headers are not read
 
 
@@ -20,6 +21,10 @@ def of(model: Model, settings: Settings, weights: int, working: int, cache: int)
         + cache * of_cache * (not settings.cache_bytes)
         + _DRAFT_MODEL * settings.has_draft_model
     )
+
+
+def once_measured(cache: int, lesson: Lesson) -> int:
+    return int(_BETWEEN_STARTS + cache * _OF_KNOWN_CACHE * (not lesson.cache_scale))
 
 
 def repacking(model: Model, settings: Settings) -> str | None:

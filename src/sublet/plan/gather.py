@@ -8,7 +8,7 @@ from typing import Any
 from sublet import trial as trials
 from sublet.checkpoint import contents
 from sublet.launch.fleet import Fleet
-from sublet.plan import machines
+from sublet.plan import machines, past
 from sublet.plan.headers import read as read_headers
 from sublet.plan.planner import Planner
 from sublet.playing import results
@@ -26,7 +26,8 @@ def from_results(fleet: Fleet, measured: ByNode, read: ByNode) -> Planner:
     if wrong := [finding for finding in fleet.shape_findings(trial) if finding.id == "bad-inventory"]:
         raise Refusal(*wrong)
     hardware = {node: each["hardware"] for node, each in measured.items() if each.get("hardware")}
-    return Planner(trial, headers["summary"], machines.of_fleet(fleet.for_trial(trial), hardware))
+    lent = machines.of_fleet(fleet.for_trial(trial), hardware)
+    return Planner(trial, headers["summary"], lent, past.starts(trial, lent))
 
 
 def from_nodes(session: Session, trial: str, probe: bool = False) -> Planner:

@@ -1,12 +1,12 @@
 """A trial's runs, sized and judged."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from sublet.engines import serve_flags
-from sublet.plan import choice, shapes, sizing, verdict
+from sublet.plan import choice, learning, past, shapes, sizing, verdict
 from sublet.plan import model as models
 from sublet.plan.machines import Machine
 from sublet.plan.settings import Settings
@@ -57,6 +57,11 @@ class Planner:
     trial: Trial
     summary: Mapping[str, Any]  # from sublet_node.weights.tensors
     machines: Sequence[Machine]
+    starts: Sequence[past.Start] = ()  # earlier ones, from which it learns
+
+    def _settings(self, flags: serve_flags.Flags, split: Sequence[int] | None = None) -> Settings:
+        settings = Settings.of(flags, split, self.trial.runtime.release)
+        return replace(settings, lesson=learning.lesson(self.starts, settings, self.summary, self.machines))
 
     def runs(self) -> list[Run]:
         """The full run, then the smoke run if there is one."""
@@ -66,7 +71,7 @@ class Planner:
         require_planned(self.trial)
         name = "smoke run" if smoke else "trial"
         flags = {**self.trial.flags(smoke), **changed_flags}
-        settings = Settings.of(flags, self.trial.split(smoke), self.trial.runtime.release)
+        settings = self._settings(flags, self.trial.split(smoke))
         model = models.load(self.summary, settings)
         gpus = sum(len(machine.gpus) for machine in self.machines)
         if obstacles := list(shapes.obstacles(model.config, settings, gpus)):
@@ -89,7 +94,7 @@ class Planner:
 
     @cached_property
     def shapes(self) -> dict[tuple[int, int], Sizing | str]:
-        settings = Settings.of(self.trial.flags(), release=self.trial.runtime.release)
+        settings = self._settings(self.trial.flags())
         return choice.every_shape(self.summary, settings, self.machines, self.trial.object_store)
 
     @cached_property
@@ -100,7 +105,7 @@ class Planner:
     def recommended_smoke(self) -> Sizing | None:
         """On the head alone, which proves the model and the offload apart from the fabric."""
         head = [machine for machine in self.machines if machine.is_head]
-        settings = Settings.of(self.trial.flags(smoke=True), release=self.trial.runtime.release)
+        settings = self._settings(self.trial.flags(smoke=True))
         found = choice.every_shape(self.summary, settings, head, self.trial.object_store)
         # With the full run's TP, its kernels have the same shapes.
         alike = {

@@ -8,7 +8,7 @@ from sublet.plan.sizing import Ram, Sizing, Stage
 
 _STAGE_SIZES = (
     "experts other weights budget working cache_per_token least_cache cache "
-    "offloadable least_offload recommended_offload offloaded headroom doubt fits"
+    "offloadable least_offload recommended_offload offloaded headroom doubt fits is_measured"
 )
 
 
@@ -47,6 +47,7 @@ def _run(run: Run, link_mbit: float | None) -> dict[str, Any]:
         "context": cache.context(sized.model, sized.settings),
         "batched_tokens": sized.settings.batch.tokens,
         "sequences": sized.settings.batch.sequences,
+        "learned_from": sized.settings.lesson and sized.settings.lesson.run,
         "tables": sized.model.tables,
         "stages": list(map(_stage, sized.stages)),
         "nodes": {node.machine.name: _node(node) for node in sized.nodes},

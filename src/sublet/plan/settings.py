@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +20,20 @@ class Batch(NamedTuple):
 
     tokens: int
     sequences: int
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """By how much an earlier start's logged memory exceeded its plan. Stages are known by their layers."""
+
+    run: str
+    tp: int
+    weights: Mapping[range, int]
+    weights_share: float  # for any other stage
+    measured: Mapping[range, int]  # of working memory
+    working: int  # for any other stage
+    cache_scale: float | None
+    is_exact: bool  # Its settings differed in nothing that vLLM's measurement depends on.
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,7 @@ class Settings:
     gpu_memory: int = 0
     gpu_name: str = ""
     unified: bool = False
+    lesson: Lesson | None = None
 
     @property
     def has_large_gpus(self) -> bool:

@@ -36,6 +36,7 @@ class Stage:
     moved: tuple[Parameter, ...] = ()
     doubt: int = 0  # how far the need may be out, either way
     state_block: int = 0  # of the cache, for each sequence that vLLM must be able to run
+    is_measured: bool = False  # by an earlier start with these very settings
     loading: int = 0  # host RAM beside the pinned weights, at the height of the load
 
     @property
@@ -218,7 +219,24 @@ def _stages(model: Model, settings: Settings, machines: Sequence[Machine]) -> li
                 loading=offload.while_loading(layers, moved, settings, bool(model.config.quantization)),
             )
         )
-    return stages
+    return [_corrected(each, settings) for each in stages]
+
+
+def _corrected(stage: Stage, settings: Settings) -> Stage:
+    if not (lesson := settings.lesson) or lesson.tp != settings.tp:
+        return stage
+    scale = lesson.cache_scale if lesson.cache_scale and not settings.cache_bytes else 1
+    is_measured = lesson.is_exact and stage.layers in lesson.measured
+    return replace(
+        stage,
+        other=stage.other + lesson.weights.get(stage.layers, int(lesson.weights_share * stage.weights)),
+        working=stage.working + lesson.measured.get(stage.layers, lesson.working),
+        cache_per_token=int(stage.cache_per_token * scale),
+        least_cache=int(stage.least_cache * scale),
+        cache=int(stage.cache * scale),
+        doubt=min(stage.doubt, doubt.once_measured(stage.least_cache, lesson)) if is_measured else stage.doubt,
+        is_measured=is_measured,
+    )
 
 
 def _ram(stages: Sequence[Stage], settings: Settings, machines: Sequence[Machine], object_store: int) -> list[Ram]:

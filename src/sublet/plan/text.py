@@ -44,6 +44,7 @@ def lines(plan: Json) -> list[str]:
     runs = [run for run in (serve, smoke) if run and run["stages"]]
     sections = [
         [_VERDICTS[plan["verdict"]]],
+        [_learned(run) for run in runs[:1] if run["learned_from"]],
         _listed("Warnings", [note for run in runs for note in run["warnings"]]),
         [f"{plan['model']['source']}: {amount(plan['model']['size'])}"],
         list(_run("The trial", serve)),
@@ -54,6 +55,15 @@ def lines(plan: Json) -> list[str]:
         _listed("Rough figures", [note for run in runs for note in run["rough"]]),
     ]
     return [part for section in sections if section for line in ("", *section) for part in _wrapped(line)][1:]
+
+
+def _learned(run: Json) -> str:
+    said = f"It uses the memory that vLLM logged for this model on these GPUs, in run {run['learned_from']}."
+    if not (measured := [str(number) for number, stage in enumerate(run["stages"]) if stage["is_measured"]]):
+        return f"{said} That start had other settings, or logged only a part, so it only corrects the estimates."
+    if len(measured) == len(run["stages"]):
+        return said
+    return f"{said} It logged only stage {' and '.join(measured)}, and the others' estimates are corrected by as much."
 
 
 def _wrapped(line: str) -> list[str]:

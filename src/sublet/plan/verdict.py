@@ -29,7 +29,7 @@ def findings(sized: Sizing, run: str, advice: str) -> Iterator[Finding]:
                 f"of KV cache; {how}"
             )
             yield Finding("gpu-short", message, advice, stage.gpus[0].node)
-    if sized.lacks_blocks(1) and all(stage.fits for stage in sized.stages):
+    if sized.lacks_blocks(1) and all(stage.spare >= -stage.doubt for stage in sized.stages):
         yield Finding("gpu-short", *_few_blocks(sized, run))
     for node in sized.nodes:
         if not node.fits:
@@ -134,7 +134,8 @@ def rough(sized: Sizing, trial: Trial, machines: Sequence[Machine]) -> Iterator[
     used = [gpu for stage in sized.stages for gpu in stage.gpus]
     lent = [gpu for machine in machines for gpu in machine.gpus]
     kinds = {cache.kind(model, index) for index in range(len(model.layers))}
-    yield "Working memory, and so the least offload: vLLM measures it only as it starts."
+    if not all(stage.is_measured for stage in sized.stages):
+        yield "Working memory, and so the least offload: vLLM measures it only as it starts."
     if not architectures.layout(config.model_type):
         yield (
             f"The architecture {config.model_type} is unknown. Layers' weights come from the headers; the KV cache, "

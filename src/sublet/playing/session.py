@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sublet import console, lab
-from sublet.loan import lease
+from sublet.loan import failure, lease
 from sublet.loan.steps import STEPS
 from sublet.playing import passwords, results, runner
 from sublet_node.findings import Refusal, refusal
@@ -85,6 +85,8 @@ class Session:
                 end_step(outcome)
             if (self.step, outcome) == ("stage", "interrupted"):
                 console.advise(CARRIES_ON)
+        if not check:
+            failure.note(run, names, self.step)
         return run.checked()
 
     def ask_consent(self, fleet: "Fleet", trial: "Trial", steps: Sequence[str], yes: bool) -> None:

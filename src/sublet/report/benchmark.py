@@ -45,7 +45,11 @@ def _of_each(measurement: Measurement, text_of: Callable[[Json], str]) -> list[P
 
 def _logged(measurement: Measurement) -> list[Part]:
     blocks = _of_each(measurement, lambda each: "\n".join(each.get("memory_lines", [])))
-    return [Text("What the server logged:"), *blocks] if blocks else []
+    return (
+        [Text("What the server logged. Most releases log this only for the first GPU of each node:"), *blocks]
+        if blocks
+        else []
+    )
 
 
 def _results(measurement: Measurement) -> Section:

@@ -7,7 +7,7 @@ from sublet import engines
 from sublet.measure import telemetry
 from sublet.measure.figures import MISSING, number
 from sublet.measure.runs import Run
-from sublet.report import benchmark, comparison
+from sublet.report import benchmark, comparison, failure
 from sublet.report.document import Items, Part, Section, Table, Text
 from sublet.sweep import ranking
 from sublet_node import system
@@ -43,7 +43,7 @@ def of(run: Run) -> Section:
     heads, chief = [each[run.head] for each in run.trials], run.chief
     names = list(dict.fromkeys(each["name"] for each in heads))
     models = dict.fromkeys(each["trial"]["model"]["source"] for each in heads)
-    parts: list[Part] = [Text(f"{' and '.join(models)}, in loan {run.name}")]
+    parts: list[Part] = [*failure.parts(run), Text(f"{' and '.join(models)}, in loan {run.name}")]
     parts += [Text(NO_GPU, stands_out=True)] * run.is_lab
     table = [comparison.side_by_side(run.compared)] * (len(run.compared) > 1)
     results = [*(_sweep(each, len(names) > 1) for each in run.sweeps), *benchmark.parts(chief)]
@@ -167,6 +167,6 @@ def _unmeasured(run: Run) -> Iterator[str]:
         yield f"Warm speed and telemetry of {', '.join(cold)}: invoke trial.bench was not run while it served."
     yield "Telemetry while the model loaded, and during the cold request."
     yield "Bytes over PCIe. The driver's listing gives only the link's generation and width."
-    yield "The quality of answers, beyond one known answer for each start."
+    yield "The quality of answers, beyond the known answers of each start."
     yield "Other prompt lengths and loads than those above, requests that arrive unevenly, and hours of running."
     yield from (f"Damaged, and left out: {each}." for each in run.damaged)

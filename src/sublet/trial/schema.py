@@ -111,8 +111,8 @@ class Trial(Section):
     model: Model = Field(description="The checkpoint to serve.")
     patches: list[str] = Field(
         default=[],
-        description="Paths of unified diffs, or `offload-hybrid-kv`, which lets vLLM 0.17.0 to 0.19.1 offload a model "
-        "with a hybrid KV cache.",
+        description="Paths of unified diffs; `offload-hybrid-kv`, which lets vLLM 0.17.0 to 0.19.1 offload a model "
+        "with a hybrid KV cache; or `ray-worker-ranks`, which vLLM before 0.21 needs on Ray with three GPU nodes.",
     )
     env: Variables = Field(
         default={}, description="Environment variables for the engine, over each node's `sublet_env`."

@@ -235,13 +235,15 @@ def test_the_rehearsal_waits_for_room_names_each_compiler_and_passes_a_tensor(ri
     for name in lent.names:
         set_host(lent, name, sublet_waive=["compiler-missing", "fabric-collective", "fabric-slow"])
     lent.write_trial(**{"kv-cache-dtype": "fp8"})
-    assert "follows the quiet step" in lent.play("lease", "shm", "ray", "fabric", "patch", "quiet").stdout
+    lent.play("lease", "shm", "ray")
+    found = lent.json("trial.fabric", "--trial", lent.trial, expect=1)["findings"]
+    assert [(each["node"], "TRITON_ATTN" in each["fix"]) for each in found] == [(name, True) for name in lent.names]
+    lent.write_trial()
+    assert "follows the quiet step" in lent.play("fabric", "patch", "quiet").stdout
     refused = lent.invoke("trial.serve", "--trial", lent.trial, "--json", expect=1)
     found = json.loads(refused.stdout)["findings"]
     assert {each["id"] for each in found} == {"rehearsal-failed"}
-    assert [(each["node"], "TRITON_ATTN" in each["fix"]) for each in found] == [
-        (name, is_nvcc) for is_nvcc in (False, True) for name in lent.names
-    ]
+    assert [(each["node"], "with triton" in each["message"]) for each in found] == [(name, True) for name in lent.names]
     assert "between every pair of 3 workers" in refused.stderr
     assert node_a.run("systemctl is-active sublet-server").failed
 

@@ -22,14 +22,26 @@ from pathlib import Path
 
 CONTEXT = 2048
 
-for name in ("entrypoints", "entrypoints.cli", "entrypoints.cli.main", "entrypoints.cli.serve", "utils"):
+MODULES = """entrypoints entrypoints.cli entrypoints.cli.main entrypoints.cli.serve utils utils.argparse_utils
+engine engine.arg_utils usage usage.usage_lib renderers"""
+
+for name in MODULES.split():
     if __name__ == "vllm":  # Unit tests load only the server, under another name.
-        sys.modules[f"vllm.{name}"] = sys.modules["vllm.utils.argparse_utils"] = sys.modules[__name__]
+        sys.modules[f"vllm.{name}"] = sys.modules[__name__]
+
+
+class Blank(int):
+    """Stands for any configuration, in which nothing is set."""
+
+    __getattr__ = __call__ = lambda self, *_: self
+
+
+AsyncEngineArgs = UsageContext = renderer_from_config = Blank()
 
 
 class FlexibleArgumentParser(argparse.ArgumentParser):
     def parse_args(self, words):
-        return self.error("unrecognized arguments: --misspelt") if "--misspelt" in words else words
+        return self.error("unrecognized arguments: --misspelt") if "--misspelt" in words else Blank()
 
 
 class ServeSubcommand:

@@ -132,8 +132,8 @@ MISLEADING = {
     "peer-first": (["KeyError: 'rope'", "RuntimeError: NCCL error: unhandled"], "KeyError: 'rope'", "trial.logs"),
     "wrapper-alone": (["INFO loading", GENERIC, "bye"], GENERIC, "trial.logs"),
     "placement": (
-        ["INFO 04-29 [ray_utils.py:1] Waiting for creating a placement group of specs for 10 seconds."],
-        "Waiting for creating a placement group of specs for 10 seconds.",
+        ["INFO 04-29 [ray_utils.py:1] Waiting for creating a placement group of specs for 70 seconds."],
+        "Waiting for creating a placement group of specs for 70 seconds.",
         "trial.ray",
     ),
     "silence": ([NCCL], "it got no further than 'vLLM is using nccl==2.27.5'", "NCCL_P2P_DISABLE"),

@@ -20,6 +20,7 @@ from sublet_node.serving import diagnosis
 FALLBACK = "qwen3.5-397b-kt"
 EXAMPLE = ("--inventory", "inventory/example", "--trial")
 GIB = 1 << 30
+PATIENCE = {"RAY_CGRAPH_get_timeout": "3600", "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": "3600"}
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ def test_samples_are_locked_and_use_the_reference_trials_weights(name, held, abs
     found = {each.name: each.version for each in lock.obtain(loaded.runtime, "x86_64").packages}
     assert held.items() <= found.items() and not absent & set(found)
     assert "/" not in loaded.runtime.lock.read_text()
-    assert (loaded.patches, served(loaded)["environment"]) == ([], {})
+    assert (loaded.patches, served(loaded)["environment"]) == ([], PATIENCE)
     assert contents.key(loaded.model) == contents.key(trial.load(trial.find("qwen3.5-397b")).model)
 
 
@@ -116,7 +117,7 @@ def test_only_the_heads_gpus_count(load):
     assert "needs 4 GPUs; it runs on the head alone, which lends 2" in finding.message
 
 
-def judged(loaded, weights=None):
+def judged(loaded, weights=None, name="all"):
     host = {"is_head": True, "gpus": [0], "fabric_interface": "fab0", "env": {}, "reserve": 0}
     hardware = {
         "ram": 256 * GIB,
@@ -124,7 +125,7 @@ def judged(loaded, weights=None):
         "gpus": [{"index": 0, "total_mib": 51200, "unified": False}],
     }
     checked = {"a": {"networks": [], "clock_ahead": 0, "has_weights": True, "hardware": hardware}}
-    read = {"a": {"summary": {"tensors": {"all": {"bytes": weights}}}}} if weights else {}
+    read = {"a": {"summary": {"tensors": {name: {"bytes": weights}}}}} if weights else {}
     return preflight.of_fleet(fleet(Node("a", host, {"address": "a", "checkpoints": {}})), loaded, checked, read)
 
 
@@ -144,6 +145,33 @@ def test_a_ray_with_no_token_is_a_warning(load):
 @pytest.mark.parametrize(("gib", "found"), [(300, []), (301, [("ram-short", "")])])
 def test_preflight_refuses_weights_that_the_head_cannot_hold(load, gib, found):
     assert where(judged(load(), gib * GIB)[0]) == found
+
+
+@pytest.mark.parametrize(("gib", "found"), [(250, []), (251, [("ram-short", "")])])
+def test_kt_kernel_needs_ram_for_every_expert_whatever_the_gpus_hold(load, gib, found):
+    assert where(judged(load(), gib * GIB, "model.layers.0.mlp.experts.0.up_proj.weight")[0]) == found
+
+
+def test_the_first_request_may_take_as_long_as_the_start_and_that_restarts_nothing(load):
+    usual, short = (served(load("lab", start_timeout=each)) for each in ("1h", "2m"))
+    assert PATIENCE.items() <= usual["environment"].items() and not PATIENCE.keys() & short["environment"].keys()
+    assert usual["endpoint"]["fingerprint"] == short["endpoint"]["fingerprint"]
+    assert "RAY_CGRAPH_get_timeout" not in served(load("lab", env={"RAY_CGRAPH_get_timeout": "5"}))["environment"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "change", "found"),
+    [
+        (3, {}, ["ray-ranks"]),
+        (2, {}, []),
+        (3, {"patches": ["ray-worker-ranks"]}, []),
+        (3, {"runtime": {"python": "3.12.3", "ray": "2.52.1", "vllm": "0.21.0"}}, []),
+        (3, {"runtime": {"python": "3.12.3", "vllm": "0.19.1"}}, []),
+    ],
+)
+def test_three_gpu_nodes_need_the_patch_for_rays_ranks(load, nodes, change, found):
+    loaded = load("lab", **change)
+    assert [each.id for each in loaded.runtime.engine.hazards(loaded, nodes)] == found
 
 
 def test_a_death_is_explained_in_sglangs_terms(load):

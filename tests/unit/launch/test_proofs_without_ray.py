@@ -41,8 +41,9 @@ class Tensor:
 
 full = arange = zeros_like = Tensor
 ones = lambda *_, **__: called("ones") or Tensor()
-equal, int32 = lambda *_: True, None
-cuda = types.SimpleNamespace(set_device=lambda n: called("set_device", n), get_device_capability=lambda: (9, 0))
+equal, int32 = lambda *_: True, "int32"
+bfloat16, float8_e4m3fn, float8_e5m2 = "bf16", "e4m3", "e5m2"
+cuda = types.SimpleNamespace(set_device=lambda n: called("set_device", n))
 distributed = sys.modules["torch.distributed"] = types.SimpleNamespace(
     TCPStore=lambda *_, **__: None,
     init_process_group=lambda backend, **_: called("join", backend),
@@ -51,6 +52,16 @@ distributed = sys.modules["torch.distributed"] = types.SimpleNamespace(
     recv=lambda *_: None,
 )
 """
+FLASHINFER = """
+import sys, torch, types
+
+def module(name):
+    return lambda *shape: types.SimpleNamespace(build_and_load=lambda: torch.called(name, *shape))
+
+gen_batch_prefill_module, gen_sampling_module = module("attention"), module("sampling")
+sys.modules["flashinfer.jit"] = sys.modules["flashinfer.jit.sampling"] = sys.modules[__name__]
+"""
+SHAPE = {"dtype": "bfloat16", "cache": "fp8", "head_size": 256, "windowed": False, "capped": False}
 KILLED = "os.kill(os.getpid(), signal.SIGKILL)"
 STUCK = f"time.sleep({FOR_EVER})"
 
@@ -61,9 +72,10 @@ class Nodes:
         for name in ("lib/torch", "lib/triton", "bin", "work", "cache"):
             (folder / name).mkdir(parents=True)
         (folder / "lib/torch/__init__.py").write_text(TORCH)
+        (folder / "lib/flashinfer.py").write_text(FLASHINFER)
         # The kernel's program ends as it imports this.
         (folder / "lib/triton/__init__.py").write_text("import torch\ntorch.called('triton')\nraise SystemExit")
-        (folder / "bin/nvidia-smi").write_text("#!/bin/sh\nprintf '0, 5000\\n2, 9000\\n3, 9000\\n'")
+        (folder / "bin/nvidia-smi").write_text("#!/bin/sh\nprintf '0, 5000, 12.0\\n2, 9000, 9.0\\n3, 9000, 9.0\\n'")
         (folder / "bin/nvidia-smi").chmod(0o755)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
@@ -79,6 +91,9 @@ class Nodes:
             "gpus": 3,
             "seats": SEATS,
             "nvcc_on": [],
+            "attention": [],
+            "sampler": False,
+            "build_seconds": FOR_EVER,
             "device": "cuda",
             "room_mib": 0,
             "mark": str(self.folder / "rehearsed"),
@@ -219,6 +234,34 @@ def test_each_gpu_is_rehearsed_as_its_launcher_will_see_it(nodes):
     assert (nodes.folder / "rehearsed-cuda").exists()
 
 
+def test_a_worker_takes_its_gpu_only_after_its_children_have_ended(nodes):
+    """In the compute mode Exclusive_Process, a child could not use the GPU beside it."""
+    assert nodes.ask("rehearse.py").host("a").host("b").drive() == []
+    order = [json.loads(line)[0] for line in (nodes.folder / "notes").read_text().splitlines()]
+    assert list(dict.fromkeys(order)) == ["ones", "triton", "set_device", "join", "send", "all_reduce"]
+    assert not {pid for pid, _ in nodes.calls("ones")} & {pid for pid, *_ in nodes.calls("set_device")}
+
+
+def test_flashinfers_own_module_is_built_while_the_residents_fill_the_gpus(nodes):
+    assert nodes.ask("rehearse.py", room_mib=99999, nvcc_on=[12], attention=[SHAPE]).host("a").host("b").drive() == []
+    assert [call[1:] for call in nodes.calls()] == [
+        ["0", "fa2", "bf16", "e4m3", "bf16", "int32", 256, 256, 0, False, False, False]
+    ]
+    assert nodes.lines[0].startswith("b: flashinfer-cubin is not installed, so workers may fetch kernels")
+
+
+@pytest.mark.parametrize(("has_nvcc", "failed"), [(True, ["a"]), (False, [])])
+def test_the_sampler_is_built_wherever_there_is_an_nvcc(nodes, has_nvcc, failed):
+    if has_nvcc:
+        (nodes.folder / "bin/nvcc").touch(0o755)
+    broken = "raise RuntimeError('Ninja build failed\\nld: cannot find -lcudart\\nninja: stopped')"
+    found = nodes.ask("rehearse.py", sampler=True).host("a", sampling=broken).host("b").drive()
+    assert found == [
+        (node, "rehearsal-failed", "Building FlashInfer's kernels: ld: cannot find -lcudart") for node in failed
+    ]
+    assert sorted(sees for _, sees in nodes.calls("sampling")) == ["0", "2,3"] * has_nvcc
+
+
 @pytest.mark.parametrize(("room", "fault"), [(6000, ""), (1, "raise RuntimeError('CUDA out of memory')")])
 def test_the_rehearsal_waits_for_room(nodes, room, fault):
     assert nodes.ask("rehearse.py", room_mib=room).host("a").host("b", ones=fault).drive() == []
@@ -228,7 +271,13 @@ def test_the_rehearsal_waits_for_room(nodes, room, fault):
 
 @pytest.mark.parametrize(
     ("call", "said"),
-    [("ones", "Using its GPU"), ("triton", "with triton"), ("join", "nccl group"), ("send", "b's GPU 0")],
+    [
+        ("ones", "Using its GPU"),
+        ("triton", "with triton"),
+        ("join", "nccl group"),
+        ("send", "b's GPU 0"),
+        ("all_reduce", "among all 3"),
+    ],
 )
 def test_each_part_of_the_rehearsal_can_fail(nodes, call, said):
     [found] = nodes.ask("rehearse.py").host("a").host("b", **{call: "raise RuntimeError('broken')"}).drive()

@@ -32,7 +32,7 @@ def check(sandbox, program, monkeypatch):
 
 
 def test_the_driver_must_be_as_new_as_the_runtimes_cuda(check):
-    assert check() == check("570.86.10") == check("[N/A]") == []
+    assert check() == check("570.86.10", "9.0") == check("[N/A]") == []
     assert ids(check("470.256.02")) == ids(check("570.86.10", vllm="0.35.0")) == ["driver-old"]
 
 
@@ -47,6 +47,44 @@ def test_nvcc_is_needed_only_where_vllm_would_take_flashinfer(check, sandbox):
 def test_an_nvcc_too_old_for_the_card_is_named(check, program):
     program("nvcc", "echo Cuda compilation tools, release 12.4, V12.4.131")
     assert "is release 12.4, and these GPUs need 12.8" in check()[0].message
+
+
+def test_blackwell_needs_the_driver_that_compiles_the_wheels_ptx(check):
+    assert check("575.51.03") == []
+    for capability in ("10.0", "12.0"):
+        assert check("570.86.10", capability)[0].message.endswith("for these GPUs, which needs 575")
+
+
+def test_gb10_needs_a_later_nvcc_than_its_kin(check, program):
+    program("nvcc", "echo Cuda compilation tools, release 12.8, V12.8.93")
+    assert check() == []
+    assert "is release 12.8, and these GPUs need 12.9" in check(capability="12.1")[0].message
+
+
+def test_the_sampler_needs_a_fit_nvcc_whenever_there_is_one(check, program, sandbox):
+    plain = {"serve": {"kv-cache-dtype": "auto", "attention-backend": "TRITON_ATTN"}}
+    program("nvcc", "echo Cuda compilation tools, release 12.4, V12.4.131")
+    assert check(**plain) == []
+    assert "VLLM_USE_FLASHINFER_SAMPLER" in check(**plain, vllm="0.35.0")[0].fix
+    (sandbox / "bin/nvcc").unlink()
+    assert check(**plain, vllm="0.35.0") == []
+
+
+@pytest.mark.parametrize(
+    ("row", "stops"),
+    [
+        ("Default, [N/A]", []),
+        ("Default, Disabled", []),
+        ("Exclusive_Process, [N/A]", [False]),
+        ("Prohibited, [N/A]", [True]),
+        ("Default, Enabled", [True]),
+    ],
+)
+def test_compute_modes_and_mig(program, row, stops):
+    program("nvidia-smi", f"echo '0, {row}'; echo '1, Prohibited, Enabled'")
+    assert [(each.id, each.stops) for each in equipment.unusable_modes({"gpus": [0]})] == [
+        ("gpu-mode", s) for s in stops
+    ]
 
 
 def test_triton_needs_a_c_compiler_on_any_card(check, sandbox):
@@ -78,4 +116,4 @@ def test_a_card_in_a_narrow_slot(program, tmp_path, monkeypatch):
 
 def test_a_driver_that_does_not_know_compute_cap(program):
     program("nvidia-smi", 'case "$1" in *compute_cap*) exit 2;; esac; echo "0, 470.57.02, 00000000:01:00.0"')
-    assert gpus.details() == {0: {"driver": "470.57.02", "bus": "0000:01:00.0", "capability": None}}
+    assert gpus.details() == {0: {"driver": "470.57.02", "bus": "0000:01:00.0", "capability": None, "minor": None}}

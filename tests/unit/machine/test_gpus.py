@@ -98,3 +98,23 @@ def test_unified_memory_is_the_nodes_ram(driver, monkeypatch, row):
     assert (gpu["unified"], gpu["total_mib"], gpu["free_mib"]) == (True, 120 << 10, 90 << 10)
     assert gpus.shortage([0], 0.7) is None
     assert gpus.shortage([0], 0.9) == "GPU 0 has 92160 MiB free of the 110592 needed, held by python (pid 9, 19135 MiB)"
+
+
+LOST = "echo Unable to determine the device handle for GPU0000:02:00.0: Unknown Error"
+
+
+@pytest.mark.parametrize(
+    ("script", "problem"),
+    [
+        ("echo Failed to initialize NVML: Driver/library version mismatch; exit 18", None),
+        (f"{LOST}; exit 255", "no worker of ours is on GPU 0"),
+        (
+            f'{LOST}; case "$1" in --query-gpu=*) echo 0, GPU-a, 9, 9, X;; *) echo GPU-a, 7, 1, python;; esac; exit 15',
+            "no worker of ours is on GPU 1",
+        ),
+    ],
+)
+def test_a_lost_gpu_is_not_taken_for_an_upgraded_driver(program, monkeypatch, script, problem):
+    program("nvidia-smi", script)
+    monkeypatch.setattr(system, "group_of_process", lambda _: 991)
+    assert checks.problem({"gpus_held": [0, 1], "group": 991}) == problem

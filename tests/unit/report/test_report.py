@@ -10,8 +10,12 @@ from made_run import MARKUP, START
 from stand_ins import refused
 
 from sublet import paths
+from sublet.loan import failure
+from sublet.loan.steps import STEPS
 from sublet.measure import runs
+from sublet.playing.runner import Run
 from sublet.report import writing
+from sublet_node.findings import Finding
 
 
 def report(*folders):
@@ -118,3 +122,24 @@ def test_what_cannot_be_reported_is_refused_by_name(tmp_path):
     (folder / "node-a/loan.json").write_text("{")
     with refused("bad-argument", "loan.json cannot be read"):
         report(folder)
+
+
+def test_a_failed_runs_report_begins_with_why_until_a_server_has_started():
+    folder = made_run.write(paths.runs() / "20270101-failed", sent=[])
+    loaded = {"name": "big", "settings": made_run.TRIAL, "loan": {"id": folder.name}}
+    run = Run({"node-a": {"sublet_trial": loaded}}, [Finding("gpu-short", "CUDA out of memory", "Offload.", "node-b")])
+    failure.note(run, list(STEPS), "stage")
+    assert "Why" not in report(folder)
+    failure.note(run, list(STEPS), "serve")
+    heading, cause, fix = [line for line in report(folder).splitlines() if line][1:4]
+    assert heading == "## Why trial big failed in step serve"
+    assert "node-b: CUDA out of memory" in cause and fix.startswith("Fix: Offload. See runbooks/failures/gpu-short.md")
+    failure.note(Run(run.results), ["serve"], "serve")
+    assert "Why" not in report(folder)
+
+
+@pytest.mark.parametrize(("last", "is_failure"), [("EngineDeadError", True), ("INFO 200 OK", False)])
+def test_a_server_that_died_later_is_explained_from_its_log(last, is_failure):
+    folder = made_run.write(paths.runs() / "20270101-died")
+    (folder / "node-a/serve.log").write_text(f"Application startup complete\nKeyError: 'rope'\n{last}\n")
+    assert ("Why trial big lost its server" in report(folder) and "KeyError" in report(folder)[:200]) == is_failure

@@ -99,3 +99,11 @@ def test_healthy_endpoint_that_cannot_complete_has_failed(served, web):
     with refused("server-failed", "listens but does not answer"):
         server.wait(served, 0, 3600)
     assert server.state()["state"] == "failed"
+
+
+@pytest.mark.parametrize(("waited", "is_fatal"), [(10, False), (30, False), (70, True), (151, True)])
+def test_a_placement_is_waited_for_a_minute(served, waited, is_fatal):
+    Path(served["log"]).write_text(
+        f"INFO [a.py:1] Waiting for creating a placement group of specs for {waited} seconds."
+    )
+    assert server.state().get("cause", {}).get("id") == ("placement-failed" if is_fatal else None)

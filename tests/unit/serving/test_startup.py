@@ -48,6 +48,23 @@ def test_its_last_words_are_its_own(tmp_path, monkeypatch, logged, quoted):
     assert quoted in startup.last_words(UNIT, str(log))
 
 
+@pytest.mark.parametrize(
+    ("logged", "result", "fix"),
+    [
+        ("Traceback\nRuntimeError: Version mismatch: the cluster was started with", "exit-code", "trial.runtime"),
+        ("Check failed: server_ Failed to start the grpc server.\na\nb\nc\nd", "exit-code", "sublet_ray_port"),
+        ("", "oom-kill", "for want of RAM"),
+        ("WARNING Address already in use\nKeyError: 'x'", "exit-code", None),
+    ],
+)
+def test_rays_death_gets_the_fix_that_suits_it(tmp_path, monkeypatch, logged, result, fix):
+    monkeypatch.setattr(system, "unit", lambda *_: {"Result": result})
+    (log := tmp_path / "log").write_text(logged)
+    causes = yaml.safe_load((ROOT / "roles/ray_cluster/vars/main.yml").read_text())["__ray_cluster_causes"]
+    words, given = startup.diagnosed(UNIT, str(log), causes)
+    assert fix in given if fix else (words, given) == ("KeyError: 'x'", "")
+
+
 def test_the_log_ends_with_them_however_much_is_copied_after(tmp_path):
     lines = ["earlier", layout.START_MARK, "one", "the cause", layout.STOP_MARK, *["noise"] * 800]
     (log := tmp_path / "log").write_text("\n".join(lines) + "\n")

@@ -10,7 +10,7 @@ from .. import client
 from ..findings import refusal
 from .stream import Target
 
-_SENTENCES = (
+SENTENCES = (
     "The ferry left the harbour before dawn, and the passengers watched the lights of the town grow small.",
     "To sort a list that does not fit in memory, split it into runs, sort each one, and merge them from disk.",
     "Bread rises because yeast turns sugar into gas, which the gluten in the dough then traps.",
@@ -24,8 +24,8 @@ _SENTENCES = (
 
 def make(target: Target, stream: int, prompt_tokens: int, output_tokens: int) -> str | list[int]:
     """It begins with a number of its own, so no cached prefix matches even where `cache_salt` is ignored."""
-    first = stream % len(_SENTENCES)
-    words = cycle(" ".join(_SENTENCES[first:] + _SENTENCES[:first]).split())
+    first = stream % len(SENTENCES)
+    words = cycle(" ".join(SENTENCES[first:] + SENTENCES[:first]).split())
     text = " ".join([f"{secrets.randbelow(10**8):08}.", *islice(words, prompt_tokens)])
     try:
         body = {"model": target.model, "prompt": text}

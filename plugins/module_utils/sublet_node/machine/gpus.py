@@ -10,15 +10,22 @@ from .. import system
 
 # These have no memory of their own. A MIG parent or a restricted container also reports none, so the name decides.
 _UNIFIED = re.compile(r"\b(GB10|Orin|Thor|nvgpu)\b")
+_LOST, _FELL_OFF = re.compile("Unable to determine the device handle|GPU is lost"), 15
+
+
+class Lost(OSError):
+    """A GPU has fallen off the bus, and the driver will say no more."""
 
 
 def _query(option: str, fields: Sequence[str]) -> list[list[str]]:
     """The last field may be a name, which may itself hold commas."""
     done = system.run(["nvidia-smi", f"--{option}={','.join(fields)}", "--format=csv,noheader,nounits"], 30)
-    if done.returncode:
-        raise OSError(f"nvidia-smi: {system.complaint(done)}")
     rows = [[cell.strip() for cell in line.split(",", len(fields) - 1)] for line in done.stdout.splitlines()]
-    return [row for row in rows if len(row) == len(fields)]
+    rows = [row for row in rows if len(row) == len(fields)]
+    has_lost_one = done.returncode == _FELL_OFF or _LOST.search(done.stdout + done.stderr)
+    if done.returncode and not (has_lost_one and rows):  # Some drivers still list the others.
+        raise (Lost if has_lost_one else OSError)(f"nvidia-smi: {system.complaint(done)}")
+    return rows
 
 
 def _number(cell: str) -> int | None:
@@ -58,7 +65,7 @@ def reserved() -> dict[int, int | None]:
 
 
 def details() -> dict[int, dict[str, Any]]:
-    """The driver, the major compute capability, and the PCI address as sysfs spells it. Each may be None."""
+    """The driver, the compute capability's two parts, and the PCI address as sysfs spells it. Each may be None."""
     try:
         rows = _query("query-gpu", ("index", "driver_version", "pci.bus_id", "compute_cap"))
     except OSError:  # Drivers before 510 have no such field.
@@ -68,10 +75,16 @@ def details() -> dict[int, dict[str, Any]]:
             "driver": driver if re.fullmatch(r"\d+(\.\d+)*", driver) else None,
             "bus": re.sub(r"^0{4}(?=\w{4}:)", "", bus.lower()) if ":" in bus else None,
             "capability": _number(capability.partition(".")[0]),
+            "minor": _number(capability.partition(".")[2]),
         }
         for index, driver, bus, capability in rows
         if index.isdecimal()
     }
+
+
+def modes() -> dict[int, dict[str, str]]:
+    rows = _query("query-gpu", ("index", "compute_mode", "mig.mode.current"))
+    return {int(index): {"compute": compute, "mig": mig} for index, compute, mig in rows if index.isdecimal()}
 
 
 def processes() -> list[dict[str, Any]]:
@@ -85,7 +98,10 @@ def processes() -> list[dict[str, Any]]:
 
 
 def held_by(group: int) -> set[int]:
-    return {each["gpu"] for each in processes() if system.group_of_process(each["pid"]) == group}
+    try:
+        return {each["gpu"] for each in processes() if system.group_of_process(each["pid"]) == group}
+    except Lost:
+        return set()
 
 
 def shortage(indices: Sequence[int], share: float) -> str | None:

@@ -54,6 +54,7 @@ def inspect(host: Host, wanted: Settings) -> dict[str, Any]:
     if host["gpus"] and not any(each.id == "gpu-missing" for each in findings):
         has_image = wanted.get("has_image")  # It brings its own CUDA and compilers, which the rehearsal tries.
         findings += images.findings(host["container_engine"]) if has_image else equipment.findings(host, wanted)
+        findings += equipment.unusable_modes(host)
         stopped = [Owner("unit", each["name"], each.get("user")) for each in plan.entries if each["kind"] == "unit"]
         for finding, is_sure in neighbours.on_gpus(host, wanted["gpu_share"], stopped):
             findings.append(replace(finding, stops=bool(is_sure and borrowing)))

@@ -30,6 +30,7 @@ class Place:
     image: Json | None = None  # from the runtime's record, in place of the prefix
     gpus: Sequence[int] = ()  # for an image
     python: str = "python"  # with no prefix
+    readable: Sequence[str] = ()  # the node's paths that an image is shown
 
 
 def run(
@@ -76,6 +77,6 @@ def _in_image(
     command = shlex.join(["timeout", "-s", "KILL", str(timeout), "python3", *words])
     Path(scratch, "probe.sh").write_text(f'{exports}cd "$HOME"\nexec {command}\n', encoding="utf-8")
     name, identity = f"sublet-probe-{secrets.token_hex(4)}", system.as_user(place.user)
-    mounts = {scratch: "ro", env["HOME"]: "rw"}
+    mounts = {**dict.fromkeys([*place.readable, scratch], "ro"), env["HOME"]: "rw"}
     argv = container.command(place.image, name, identity, place.gpus, mounts, ["--network=host"])
     return system.run([*argv, f"{scratch}/probe.sh"], timeout + 120)

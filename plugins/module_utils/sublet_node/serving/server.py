@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import time
+from functools import partial
 from typing import Any
 
 from .. import client, files, layout, system
 from ..findings import Finding, Refusal, conclude, refusal
 from ..ledger import checks
-from . import diagnosis, logs
+from . import diagnosis, logs, soundness
 
 # The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
 ANSWER_SECONDS = 330
@@ -105,11 +106,14 @@ def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, An
 
 
 def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
-    """The known answer, or else the server's progress."""
+    """The known answer, once the server has proved sound; or else its progress."""
     if not (heard := listen(served, seconds, limit))["listening"]:
         return {"answer": None, "progress": heard["progress"]}
+    patience = max(ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT))
     try:
-        answer = known_answer(served, max(ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
+        answer = known_answer(served, patience)
+        context = soundness.context_of(_url(served), layout.API_KEY if served["has_key"] else None)
+        soundness.check(partial(ask, served, chat=False, timeout=patience), served["known_answer"], answer, context)
     except OSError as error:
         _raise_if_dead(served)
         message = f"The server listens but does not answer: {error}"

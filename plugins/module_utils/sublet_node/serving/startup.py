@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import socket
 import time
+from collections.abc import Sequence
 
 from .. import system
-from . import logs
+from ..records import Json
+from . import failures, logs
 
 LAST_LINES = 4
 
@@ -27,6 +29,17 @@ def last_words(unit: str, log: str) -> str:
     if lines:
         return " / ".join(line[:300] for line in lines[-LAST_LINES:])
     return f"it logged nothing, and its exit status was {system.unit(unit, 'ExecMainStatus').get('ExecMainStatus')}"
+
+
+def diagnosed(unit: str, log: str, causes: Sequence[Json]) -> tuple[str, str]:
+    """Its last words, and the fix for the first of these causes that its log or systemd knows of."""
+    words, lines = last_words(unit, log), logs.since_start(log)
+    lines.append(f"Result={system.unit(unit, 'Result').get('Result')}")
+    for cause in causes:
+        for line in lines:
+            if cause["line"] in line and not failures.is_harmless(line, line.find(cause["line"])):
+                return words if cause["line"] in words else f"{words} ({line[:300]})", cause["fix"]
+    return words, ""
 
 
 def watch(unit: str, address: str, within: float, needs: str | None = None) -> str:

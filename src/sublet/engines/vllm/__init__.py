@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from packaging.version import Version
 
 from sublet.engines import Engine, Flags, serve_flags
 from sublet.engines.vllm import launchers, log_lines, patching, running, tuning
-from sublet.engines.vllm.releases import measures_the_cache, usual_share
+from sublet.engines.vllm.releases import keeps_ranks_on_ray, measures_the_cache, samples_with_flashinfer, usual_share
 from sublet.launch.launch import Launch, Process
 from sublet_node import layout
+from sublet_node.findings import Finding
 
 if TYPE_CHECKING:
     from sublet.launch.fleet import Fleet
@@ -25,6 +27,7 @@ class Vllm(Engine):
     share_flag = "gpu-memory-utilization"
     sequences_flag = "max-num-seqs"
     flag_check = running.FLAG_CHECK
+    validator = Path(__file__).with_name("scripts").joinpath("validate.py").read_text(encoding="utf-8")
     flag_help = "vllm serve --help=all"
     api_key_variable = running.API_KEY_VARIABLE
     unguarded = "/invocations, which runs inference, /tokenize and /metrics"
@@ -42,7 +45,7 @@ class Vllm(Engine):
     milestones = log_lines.MILESTONES
     stalls = log_lines.STALLS
     remarks = log_lines.REMARKS
-    memory_lines = ("Model loading took", "Total CPU offloaded parameters", "KV cache memory:", "KV cache size:")
+    memory_lines = log_lines.MEMORY_LINES
 
     def gpu_share(self, flags: Flags, release: str = "") -> float:
         if self.share_flag in flags or measures_the_cache(release):
@@ -90,6 +93,24 @@ class Vllm(Engine):
 
     def needs_nvcc(self, flags: Flags, capability: int) -> bool:
         return running.needs_nvcc(flags, capability)
+
+    def ptx_driver(self, release: str) -> int | None:
+        return running.ptx_driver(release)
+
+    def sampler_fix(self, release: str, variables: Mapping[str, Any]) -> str | None:
+        is_used = str(variables.get(running.SAMPLER_VARIABLE, int(samples_with_flashinfer(release)))) != "0"
+        return log_lines.SAMPLER_FIX if is_used else None
+
+    def patience(self, seconds: int) -> Mapping[str, str]:
+        return dict.fromkeys(running.TIMEOUT_VARIABLES, str(seconds)) if seconds > running.USUAL_TIMEOUT else {}
+
+    def hazards(self, trial: "Trial", gpu_nodes: int) -> Iterable[Finding]:
+        release, flags = trial.runtime.release, trial.flags()
+        is_old = str(trial.env.get(running.V2_EXECUTOR, int(keeps_ranks_on_ray(release)))) == "0"
+        has_stages = flags.get("pipeline-parallel-size", 1) > 1
+        if trial.runtime.ray and is_old and has_stages and gpu_nodes > 2 and patching.RANKS not in trial.patches:
+            message = f"With GPUs on {gpu_nodes} nodes, vLLM {release} can mix up its stages and die after loading them"
+            yield Finding("ray-ranks", message, log_lines.RANKS_FIX)
 
     def offload_evidence(self, flags: Flags) -> Sequence[str]:
         return log_lines.OFFLOAD_EVIDENCE if serve_flags.offloads(flags) else []

@@ -3,8 +3,10 @@
 from sublet.engines.vllm import patching
 
 _NO_PLACEMENT = "Waiting for creating a placement group"
-# The engine can be dead for a while before the server's process ends, and would wait 30 minutes for a placement.
-FATAL_LINES = ["EngineCore failed to start", "Engine core initialization failed", "EngineDeadError", _NO_PLACEMENT]
+# vLLM says so after 10, 30, 70 and 150 s, and would wait 30 minutes. A busy cluster may need the first two.
+_LONG_UNPLACED = [f"{_NO_PLACEMENT} of specs for {tens}" for tens in (7, 15)]
+# The engine can be dead for a while before the server's process ends.
+FATAL_LINES = ["EngineCore failed to start", "Engine core initialization failed", "EngineDeadError", *_LONG_UNPLACED]
 ECHOES = [
     "Engine core initialization failed",
     "WorkerProc initialization failed",
@@ -17,9 +19,18 @@ ECHOES = [
     "remote process exited",
 ]
 MILESTONES = ["KV cache size:", "Application startup complete"]
+MEMORY_LINES = [
+    "Model loading took",
+    "Total CPU offloaded parameters",
+    "KV cache memory:",
+    "KV cache size:",
+    "Maximum concurrency for",
+]
 OFFLOAD_EVIDENCE = ["Total CPU offloaded parameters:", "[PrefetchOffloader] Initialized"]
 
 NVCC_FIX = "Install the CUDA toolkit at sublet_cuda_home, or avoid it with attention-backend: TRITON_ATTN under serve."
+SAMPLER_FIX = 'Install a current CUDA toolkit at sublet_cuda_home, or set VLLM_USE_FLASHINFER_SAMPLER: "0" under env.'
+RANKS_FIX = f"Add {patching.RANKS} to the trial's patches, or use vLLM 0.21 or later."
 C_COMPILER_FIX = "Install gcc and g++ on the node, and Python's headers if the environment is adopted."
 NCCL_FIX = (
     'Within one node, set NCCL_P2P_DISABLE: "1" in sublet_env. Between nodes, set sublet_infiniband to false, '
@@ -145,8 +156,11 @@ _SYMPTOMS: list[tuple[dict[str, str], list[str]]] = [
         ["connection error code 2. End of file", "died unexpectedly (exit code: -9)"],
     ),
     ({"id": "fabric-collective", "fix": NCCL_FIX}, ["NCCL error"]),
-    (_failed("A stage is slow or stuck. Try RAY_CGRAPH_get_timeout: 900 in sublet_env."), ["RayChannelTimeoutError"]),
-    (_UNPLACED, [_NO_PLACEMENT]),
+    (
+        _failed("A stage is stuck, or is compiling for longer than start_timeout. Read every node's log."),
+        ["RayChannelTimeoutError", "TimeoutError: RPC call to"],
+    ),
+    (_UNPLACED, _LONG_UNPLACED),
 ]
 KNOWN_CAUSES = [
     {
@@ -164,7 +178,8 @@ STALLS = [
         "until": ["is assigned as", "Starting to load model", "Loading safetensors"],
         "id": "fabric-collective",
         "fix": NCCL_FIX,
-    }
+    },
+    {"line": _NO_PLACEMENT, "until": ["non_carry_over_env_vars", "world_size=", "vLLM is using nccl"], **_UNPLACED},
 ]
 REMARKS = [
     {

@@ -6,6 +6,7 @@ from typing import Any
 
 from sublet_node import layout
 
+RANKS = "ray-worker-ranks"
 # A patch swaps one piece of one module's source. The same description drives the edit of the
 # file and the import hook. `before` and `after` are one line each, so line numbers hold.
 PATCHES: dict[str, dict[str, Any]] = {
@@ -22,7 +23,20 @@ PATCHES: dict[str, dict[str, Any]] = {
         "obstacle": "Cannot re-initialize the input batch",
         "landmark": "def may_reinitialize_input_batch(",
         "successor": "vllm.v1.worker.gpu.model_runner",
-    }
+    },
+    RANKS: {
+        "name": RANKS,
+        "module": "vllm.v1.executor.ray_utils",
+        "flag": "SUBLET_KEEP_RAY_RANKS",
+        "before": "self.rpc_rank = rank_mapping[self.rpc_rank]",
+        "after": (
+            "self.rpc_rank = rank = rank_mapping[self.rpc_rank]; self.global_rank = rank"
+            ' if __import__("os").environ.get("SUBLET_KEEP_RAY_RANKS") == "1" else self.global_rank'
+        ),
+        "obstacle": "def adjust_rank(",
+        "landmark": "def initialize_ray_cluster(",
+        "successor": "vllm.v1.executor.ray_executor_v2",
+    },
 }
 
 

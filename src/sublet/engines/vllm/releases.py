@@ -1,4 +1,4 @@
-"""The releases in which vLLM changed how it uses memory. Read from its source; an unknown release is the newest."""
+"""The releases in which vLLM changed its ways. Read from its source; an unknown release is the newest."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ class Since(NamedTuple):
 larger_share = Since(20)
 counts_state_blocks = Since(20)  # It refuses more sequences than it has blocks for.
 budgets_graphs = Since(21)
+samples_with_flashinfer = Since(21)
+keeps_ranks_on_ray = Since(21)  # Its second Ray executor became the default.
 names_routed_experts = Since(24)
 keeps_batches_in_flight = Since(26)  # A sliding window holds every batch that is under way.
 caches_hybrid_prefixes = Since(28)

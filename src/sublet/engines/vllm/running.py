@@ -14,6 +14,9 @@ LAYER_SPLIT_VARIABLE = "VLLM_PP_LAYER_PARTITION"
 ADDRESS_VARIABLE = "VLLM_HOST_IP"
 MOE_CONFIGS_VARIABLE = "VLLM_TUNED_CONFIG_FOLDER"
 V2_RUNNER = "VLLM_USE_V2_MODEL_RUNNER"
+V2_EXECUTOR = "VLLM_USE_RAY_V2_EXECUTOR_BACKEND"
+SAMPLER_VARIABLE = "VLLM_USE_FLASHINFER_SAMPLER"
+TIMEOUT_VARIABLES, USUAL_TIMEOUT = ("RAY_CGRAPH_get_timeout", "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS"), 300
 UNROUNDED_PINNING = "VLLM_WEIGHT_OFFLOADING_DISABLE_PIN_MEMORY"
 
 # An existing environment is adopted only if these are the locked releases.
@@ -59,6 +62,11 @@ def cuda_major(vllm: str) -> int:
     if built_for := re.search(r"\+.*cu(1[23])\d", vllm):
         return int(built_for[1])
     return 12 if Version(vllm).release < (0, 20) else 13
+
+
+def ptx_driver(vllm: str) -> int | None:
+    """The usual wheels for CUDA 12 are built with 12.9, whose PTX is 8.8. Those for 13 need no more than CUDA does."""
+    return None if cuda_major(vllm) > 12 else 570 if "cu128" in vllm else 575
 
 
 # The driver overwrites its workers' variables with its own, except those listed in this file.

@@ -1,0 +1,22 @@
+"""The real vLLM 0.19.1 on Ray, with GPUs on three nodes."""
+
+import pytest
+from cli import ids, lab_trial
+
+pytestmark = [pytest.mark.lab, pytest.mark.full]
+
+
+def test_it_is_refused_until_the_trial_has_the_patch_and_then_serves(rig, node_c):
+    node_c.check_output("echo 1 > /etc/lab-gpus")
+    try:
+        lent = rig(["node-b", "node-a", "node-c"], real=True)
+        (lent.inventory / "host_vars/node-c.yml").write_text("sublet_gpus: [0]\n")
+        serve = {"pipeline-parallel-size": 4}
+        lab_trial(lent.folder, serve=serve)
+        assert [id for _, id in ids(lent.bringup(expect=1))] == ["ray-ranks"]
+        lab_trial(lent.folder, serve=serve, patches=["offload-hybrid-kv", "ray-worker-ranks"])
+        assert "Paris" in lent.bringup(timeout=1800)["answer"]
+        lent.invoke("trial.teardown")
+        lent.assert_as_found()
+    finally:
+        node_c.check_output("rm /etc/lab-gpus")
