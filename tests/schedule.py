@@ -46,6 +46,7 @@ PARTS = {
     "loan": r"\w+ tests/lab/(loan|lease|released)/",
     "trial": r"\w+ tests/lab/trial/",
     "project": r"\w+ tests/lab/(project|playing)/",
+    "serving": r"\w+ tests/lab/(serving|sweep|quality)/",
     "rest": r"",
 }
 

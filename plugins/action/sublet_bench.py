@@ -41,6 +41,8 @@ class ActionModule(ControllerAction):
         """For a report that is written when the machines are gone. `clock` and `measured` name each node's results."""
         clocks = {node: each["clock"] for node, each in self.of_each(task_vars, clock).items()}
         hardware = {node: each["hardware"] for node, each in self.of_each(task_vars, measured).items()}
-        headers = self._execute_module("sublet_tensors", {"path": layout.MODEL}, task_vars=task_vars)
+        model = (plain(launch) or {}).get("trial", {}).get("model", {})
+        files = {"path": layout.MODEL, **{key: model.get(key, []) for key in ("include", "exclude")}}
+        headers = self._execute_module("sublet_tensors", files, task_vars=task_vars)
         plan = planned.of(plain(launch), headers, self.fleet(task_vars), hardware)
         return {"clocks": clocks, "hardware": hardware, **plan}

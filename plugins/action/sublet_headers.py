@@ -18,7 +18,8 @@ class ActionModule(ControllerAction):
         except Refusal as refusal:
             result = refusal.result()
         if optional and result.get("failed"):
-            return {"unread": result["findings"][0]["message"] if "findings" in result else result.get("msg")}
+            found = result.get("findings", [])
+            return {"unread": found[0]["message"] if found else result.get("msg"), "why": found}
         return result
 
     def _read(self, task_vars: Any, trial: Any) -> dict[str, Any]:

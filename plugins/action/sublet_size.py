@@ -14,8 +14,7 @@ class ActionModule(ControllerAction):
         """`hardware` and `headers` name the variables that hold each node's result of those modules."""
         fleet, smoke = self.fleet(task_vars), run == "smoke"
         planner = gather.from_results(fleet, self.of_each(task_vars, hardware), self.of_each(task_vars, headers))
-        planned = planner.run(smoke)
-        self.judge(task_vars, planned.findings)
-        self.say(planned.decision)
-        offload = planned.sized.settings.offload_gb if planned.sized else None
-        return {"run": serving.describe(planner.trial, fleet, smoke, offload, planned.layer_split)}
+        decided = planner.decide(smoke)
+        self.judge(task_vars, decided.findings)
+        self.say(decided.said)
+        return {"run": serving.describe(planner.trial, fleet, smoke, decided.value, decided.layer_split)}

@@ -14,7 +14,7 @@ module: sublet_probe
 short_description: Runs a read-only script with the trial's interpreter, as the serving user
 description: Gives the script's line of JSON as `found`. If it fails, that is a finding with `id`, and else a `problem`.
 options:
-  script: {type: str, required: true, description: Python source.}
+  script: {type: str, required: true, description: "Python source, or a script that begins with #!/bin/sh."}
   user: {type: str, required: true, description: The serving user.}
   id: {type: str, description: The finding's id.}
   fix: {type: str, description: The finding's fix.}

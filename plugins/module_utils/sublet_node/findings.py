@@ -42,6 +42,7 @@ WAIVABLE = (
     "resident-unhealthy",
     "serving-user",
     "shm-unusable",
+    "slow-build",
     "unguarded-ports",
     "unguarded-routes",
     "unsupported-node",

@@ -42,8 +42,13 @@ def lacks_cuda(torch: str) -> bool:
 
 
 versions = {str(each.name).lower(): each.version for each in importlib.metadata.distributions()}
+# conda's own packages, which may be no Python at all.
+from_conda = dict(each.stem.rsplit("-", 2)[:2] for each in Path(sys.prefix, "conda-meta").glob("*-*-*.json"))
 folders, decisive = {}, {"python": platform.python_version()}
 for name in json.loads(sys.argv[1]):
+    if "." in name:  # No module has such a name.
+        decisive |= {name: from_conda[name]} if name in from_conda else {}
+        continue
     if not name.isidentifier() and name in versions:  # A distribution whose module has another name.
         decisive[name] = versions[name].partition("+")[0]
     spec = importlib.util.find_spec(name)

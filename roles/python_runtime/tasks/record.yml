@@ -1,7 +1,7 @@
 ---
 - name: record | Run our environment as the serving user
   sublet_probe:
-    script: "{{ lookup('ansible.builtin.file', 'describe.py') }}"
+    script: "{{ (__python_runtime_image and sublet_trial.engine.describe_image) or lookup('ansible.builtin.file', 'describe.py') }}"
     argument: "{{ sublet_trial.engine.packages }}"
     prefix: "{{ __python_runtime_prefix }}"
     user: "{{ sublet_host.user }}"
@@ -10,7 +10,7 @@
     gpus: "{{ sublet_host.gpus }}"
     id: runtime-failed
     fix: >-
-      {{ 'Use an image in which any user can run sh, python3 and vllm, and see that the engine can give it a GPU.'
+      {{ 'Use an image in which any user can run sh and the server, and for vLLM python3. See that it can be given a GPU.'
          if __python_runtime_image
          else 'Delete ' ~ __python_runtime_ours ~ ' on the node, then run invoke trial.runtime again.' }}
   register: __python_runtime_new

@@ -40,7 +40,14 @@ def is_wanted(model: Model, name: str) -> bool:
 
 def is_in_reach(model: Model) -> bool:
     """Whether the controller can read its files."""
-    return not model.is_folder or (not model.is_on_nodes and os.path.isdir(model.folder))
+    return not model.is_folder or (not model.is_on_nodes and _is_here(model))
+
+
+def _is_here(model: Model) -> bool:
+    """Other files may stay in a GGUF's folder when it has gone."""
+    return os.path.isdir(model.folder) and (
+        not model.choice or any(is_wanted(model, e) for e in os.listdir(model.folder))
+    )
 
 
 class _Spoken(Meter):
@@ -77,14 +84,14 @@ def manifest(
         report = verify(Path(model.folder), partial(is_wanted, model), say, deep, stop_early=holds == "checkpoint")
         listed, damage = report.files, report.damage
     else:
-        commit, listed, damage = hub.listing(model.source, model.revision, partial(is_wanted, model))
+        commit, listed, damage = hub.listing(model.origin, model.revision, partial(is_wanted, model))
     if holds in _MUST_HAVE:
         damage = [each for each in damage if each.kind != "no-checkpoint"]
         names, what = _MUST_HAVE[holds]
         if not (damage or any(fnmatch.filter([file["name"] for file in listed], name) for name in names)):
             damage.append(Damage(names[0], "no-checkpoint", f"is missing, so this is not {what}"))
     if damage:
-        raise Refusal(*(finding(model.source, each) for each in damage))
+        raise Refusal(*dict.fromkeys(finding(model.origin, worded(model, each)) for each in damage))
     return of_files(model, listed, commit)
 
 
@@ -94,10 +101,10 @@ def without_source(model: Model, known: Manifest, say: Callable[[str], None]) ->
 
 
 def of_files(model: Model, listed: list[File], commit: str | None = None) -> Manifest:
-    label = re.sub(r"[^\w.-]+", "-", Path(model.source).name, flags=re.ASCII)[:80]
+    label = re.sub(r"[^\w.-]+", "-", Path(model.name).name, flags=re.ASCII)[:80]
     made = {
         "format": 1,
-        "source": model.source,
+        "source": model.origin,
         "revision": model.revision,
         "commit": commit,
         "folder": f"{label}-{files.fingerprint(listed)}",
@@ -106,6 +113,13 @@ def of_files(model: Model, listed: list[File], commit: str | None = None) -> Man
     }
     manifests.validate(made)
     return made
+
+
+def worded(model: Model, damage: Damage) -> Damage:
+    """A source that names its file or its quantization lacks that, and not a configuration."""
+    return (
+        Damage(model.choice, damage.kind, "is not there") if model.choice and damage.kind == "no-checkpoint" else damage
+    )
 
 
 def finding(source: str, damage: Damage, node: str = "") -> Finding:

@@ -34,9 +34,8 @@ def manifest(
     if model.shared:
         return listed, everywhere, {}
     # vLLM would see the files that the patterns leave out.
-    usable = hosts[str(model.node)]["gpus"] and not (
-        found[str(model.node)]["unreadable"] or model.include or model.exclude
-    )
+    sees_more = (model.include or model.exclude) and not model.choice
+    usable = hosts[str(model.node)]["gpus"] and not (found[str(model.node)]["unreadable"] or sees_more)
     return listed, everywhere if usable else {}, everywhere
 
 
@@ -46,7 +45,9 @@ def _findings(model: Model, node: str, found: ByNode) -> Iterator[Finding]:
         fix = "Mount it at the same path on every GPU node." if model.shared else "Correct model.source."
         yield Finding("checkpoint-source", f"There is no folder {model.folder}", fix, node)
         return
-    yield from (contents.finding(model.folder, Damage(*each), node) for each in own["damage"])
+    yield from dict.fromkeys(
+        contents.finding(model.folder, contents.worded(model, Damage(*e)), node) for e in own["damage"]
+    )
     if not model.shared or own["damage"]:
         return
     if own["unreadable"]:

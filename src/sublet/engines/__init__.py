@@ -28,7 +28,7 @@ class Engine(ABC):
     default_flags: Flags
     share_flag: str  # the share of each GPU's memory that it takes
     sequences_flag: str  # how many requests it runs at once
-    flag_check: str  # Run with a list of commands, it prints {"errors": [what the engine's own parser says]}.
+    flag_check: str  # Python or shell. Given commands, it prints {"errors": [what the engine's own parser says]}.
     flag_help: str  # the command that lists its flags
     api_key_variable: str
     unguarded: str  # the routes that need no key
@@ -38,7 +38,13 @@ class Engine(ABC):
     validator = ""
     uses_ray = False  # whether a trial may give it a Ray cluster, with runtime.ray
     is_rehearsed = False  # whether step 7 proves the fabric and the GPUs for it, which takes torch
-    is_planned = False  # whether trial.plan can size it
+    is_planned = False  # whether trial.plan can size it as it does vLLM
+    reads_gguf = False  # trial.plan then sizes it as it does llama.cpp
+    auto_flag = ""  # the one that the plan can decide
+    compiles = True  # whether it needs a C compiler as it starts
+    describe_image = ""  # A shell script that prints what roles/python_runtime's describe.py would.
+    release_form: tuple[str, str] | None = None  # if not x.y.z: a pattern whose group is the release, and an example
+    usual_python = ""  # for an engine that is no Python package, so that a trial need not choose one
     keeps_experts_in_ram = False  # all of them, whatever room the GPUs have
     own_keys: Sequence[str] = ()  # keys of a trial that not every engine takes
     patches: Mapping[str, Mapping[str, str]] = {}  # by name, as roles/vllm_patch reads them
@@ -95,6 +101,10 @@ class Engine(ABC):
     def offload_evidence(self, flags: Flags) -> Sequence[str]:
         """Log lines, one of which must appear if these flags took effect."""
         return ()
+
+    def conda_choices(self, release: str) -> Sequence[Sequence[str]]:
+        """Its conda-forge packages. The first choice that can be resolved is taken."""
+        return [[]]
 
     def ptx_driver(self, release: str) -> int | None:
         """The oldest driver that can compile the kernels that it ships as PTX."""

@@ -12,6 +12,8 @@ SECRET_FLAGS = {
 GPU_COUNT_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
 CONTEXT_PARALLEL_FLAG = "prefill-context-parallel-size"
 OFFLOAD_FLAG = "cpu-offload-gb"
+CPU_EXPERTS_FLAG = "n-cpu-moe"
+AUTO_FLAGS = (OFFLOAD_FLAG, CPU_EXPERTS_FLAG)
 # The only switches that have no --no- form.
 _ONE_WAY_SWITCHES = {"disable-log-stats", "aggregate-engine-logging", "headless", "grpc"}
 # Values of load-format that can bypass the page cache. Each needs the package of its name.
@@ -47,9 +49,13 @@ def gpus_needed(flags: Flags) -> int:
     return count
 
 
+def auto_flag(flags: Flags) -> str | None:
+    """This value is ours. The plan replaces it before the engine sees it."""
+    return next((name for name in AUTO_FLAGS if str(flags.get(name)).lower() == "auto"), None)
+
+
 def wants_auto_offload(flags: Flags) -> bool:
-    """This value is ours. The plan replaces it before vLLM sees it."""
-    return str(flags.get(OFFLOAD_FLAG)).lower() == "auto"
+    return bool(auto_flag(flags))
 
 
 def offloads(flags: Flags) -> bool:

@@ -1,5 +1,6 @@
 """The report on a trace: hit rates against budget, reuse, and a verdict."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -118,9 +119,24 @@ def _verdict(routing: Routing, machine: Machine, cache: int, lru: Row, uniform: 
     return {
         "answer": answer,
         "text": f"With {amount(memory)} for weights and a link of {machine.link / 1e9:g} GB/s, {text}",
+        "engines": _flags(answer, routing.expert_bytes, routing.experts, cache),
         "memory_mib": memory / MIB,
         "budget_mib": lru["budget_mib"],
         "hit_pct_decode": lru["hit_pct_decode"],
         "most_tokens_per_second": cached and round(cached, 4),
         "most_tokens_per_second_uncached": round(uncached, 4),
     }
+
+
+def _flags(answer: str, expert_bytes: Sequence[int], experts: int, room: int) -> dict[str, dict[str, Any]]:
+    """Under `serve`, by engine. `room` is what the dense weights leave of the memory."""
+    layers = [size * experts for size in expert_bytes]
+    in_ram = next(count for count in range(len(layers) + 1) if sum(layers[count:]) <= room)
+    over = math.ceil(max(0, sum(layers) - room) / (1024 * MIB))
+    suggested: dict[str, dict[str, dict[str, Any]]] = {
+        "fits": {"vllm": {"cpu-offload-gb": 0}},
+        "stream": {"vllm": {"cpu-offload-gb": over, "cpu-offload-params": ["experts"]}},
+        "cache": {"llama-cpp": {"cpu-moe": True, "moe-cache-mib": room // MIB}},
+        "too-slow": {"llama-cpp": {"n-cpu-moe": in_ram}},
+    }
+    return suggested.get(answer, {})

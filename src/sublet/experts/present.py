@@ -6,7 +6,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from sublet.experts.locality import LABELS, figure
+
+_ADVICE = {
+    "fits": "Offload nothing.",
+    "stream": "Let vLLM read the experts over the link. With several GPUs, divide the figure among them.",
+    "cache": "vLLM has no cache of experts. llama.cpp has one in builds later than 9222.",
+    "too-slow": "Keep the experts off the link, by computing them on the CPU.",
+}
 
 
 def lines(report: dict[str, Any]) -> Iterator[str]:
@@ -25,6 +34,9 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
     for name in ("faulted_experts_per_token", "max_resident_per_layer"):
         yield f"{name:>28}  {report[name]}"
     yield "\n" + textwrap.fill(report["verdict"]["text"], 100)
+    for engine, flags in report["verdict"].get("engines", {}).items():
+        yield "\n" + textwrap.fill(f"{_ADVICE[report['verdict']['answer']]} In the trial file:", 100)
+        yield f"  engine: {engine}\n  serve: {yaml.safe_dump(flags, default_flow_style=True, sort_keys=False).strip()}"
 
 
 def _table(title: str, across: str, rows: list[dict[str, float]]) -> Iterator[str]:

@@ -76,8 +76,12 @@ def of_trial(trial: Trial) -> list[Companion]:
 
 
 def checkable(argv: Sequence[str]) -> list[str]:
-    """vLLM's parser looks for a chat template's file, and ours is not on the node until the server starts."""
+    """A parser looks for a chat template's file, and ours is not on the node until the server starts.
+
+    A GGUF's name is not known until it is staged, and is no reason to check the flags again.
+    """
+    stand_ins = {"--chat-template": "{{ messages }}", "--chat-template-file": os.devnull, "--model": layout.MODEL}
     return [
-        "{{ messages }}" if before == "--chat-template" and word.startswith(f"{layout.RUN}/") else word
+        stand_ins.get(before, word) if word.startswith(f"{layout.RUN}/") else word
         for before, word in zip(["", *argv], argv, strict=False)
     ]

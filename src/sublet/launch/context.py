@@ -178,6 +178,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
             "node_local_variables_file": running.NODE_LOCAL_VARIABLES_FILE,
             "api_key_variable": chosen.api_key_variable,
             "flag_check": chosen.flag_check,
+            "describe_image": chosen.describe_image,
             "flag_help": chosen.flag_help,
             "commands": commands,
             "digest": hashlib.sha256(json.dumps([*commands, *diffs]).encode()).hexdigest(),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from sublet import engines
+from sublet.checkpoint import contents
 from sublet.engines import serve_flags
 from sublet.launch import launches
 from sublet.runtime.lock import PLATFORMS
@@ -33,6 +34,10 @@ class Node:
     def runtime(self, trial: Trial) -> Json:
         """The store's record of the trial's, or nothing before step 2."""
         return self.facts.get("runtimes", {}).get(trial.runtime.key, {})
+
+    def checkpoint(self, trial: Trial) -> Json:
+        """The store's record of the trial's, or nothing before step 3."""
+        return self.facts.get("checkpoints", {}).get(contents.key(trial.model), {})
 
     def variables(self, trial: Trial) -> Json:
         """Those that people have set. An image's own PYTHONPATH is among them, since patches must add to it."""

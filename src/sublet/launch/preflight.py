@@ -18,6 +18,7 @@ from sublet.site import network
 from sublet.trial import Trial, is_loopback
 from sublet_node import durations
 from sublet_node.findings import Finding, Refusal
+from sublet_node.records import Json
 from sublet_node.system import amount
 
 ByNode = Mapping[str, Mapping[str, Any]]
@@ -46,6 +47,7 @@ def wanted(trial: Trial, node: Node, ports: Any, share: float, prefix: str | Non
         "nvcc_on": nvcc_on(trial),
         "ptx_driver": None if trial.runtime.image else chosen.ptx_driver(trial.runtime.release),
         "sampler_fix": chosen.sampler_fix(trial.runtime.release, node.variables(trial)),
+        "compiles": chosen.compiles,
         "nvcc_fix": chosen.nvcc_fix,
         "c_fix": log_lines.C_COMPILER_FIX,
     }
@@ -67,16 +69,28 @@ def of_fleet(fleet: Fleet, trial: Trial, checked: ByNode, read: ByNode) -> tuple
     headers = next((each for each in read.values() if "summary" in each or "unread" in each), None)
     # The stage step says what is wrong with a source, and may not need it at all.
     if headers and "unread" in headers:
+        if trial.runtime.engine.reads_gguf:  # Several models in one source would all be staged.
+            findings += (Finding.from_json(each) for each in headers.get("why", []) if each["id"] == "bad-trial")
         fix = "Run invoke trial.plan once the weights are staged."
         warnings.append(Finding("plan-doubt", f"No plan was made: {headers['unread']}", fix))
     elif headers:
         size = sum(each["bytes"] for each in headers["summary"]["tensors"].values())
         findings += _disks(fleet, trial, checked, size)
-        if not trial.runtime.engine.is_planned:
+        if "gguf" in headers["summary"] and not trial.runtime.engine.reads_gguf:
+            message = f"{trial.model.source} is GGUF, which {trial.runtime.engine.title} does not serve"
+            findings.append(Finding("bad-trial", message, "Set engine: llama-cpp."))
+        elif not (trial.runtime.engine.is_planned or trial.runtime.engine.reads_gguf):
             findings += _too_large(fleet, trial, checked, headers["summary"]["tensors"])
         # A plan for some of the nodes would mislead, and too few GPUs have been reported.
         elif not fleet.absent and not any(fleet.shape_findings(trial)):
-            _plan(fleet, checked, read, findings, warnings)
+            # A node that is only held has not been measured.
+            _plan(
+                Fleet({name: fleet.nodes[name] for name in _working(trial, fleet).nodes}),
+                checked,
+                read,
+                findings,
+                warnings,
+            )
     return findings, warnings
 
 
@@ -149,6 +163,8 @@ def _too_large(fleet: Fleet, trial: Trial, checked: ByNode, tensors: ByNode) -> 
 def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], warnings: list[Finding]) -> None:
     try:
         planner = gather.from_results(fleet, checked, read)
+        if planner.trial.runtime.engine.reads_gguf:
+            return _gguf_plan(planner.of_gguf, findings, warnings)
         runs = planner.runs()
     except Refusal as refused:
         for each in refused.findings:
@@ -159,6 +175,12 @@ def _plan(fleet: Fleet, checked: ByNode, read: ByNode, findings: list[Finding], 
     if any(serve_flags.offloads(run.flags) for run in runs):
         findings += _ignored_offload(fleet, planner.trial)
     for said in dict.fromkeys(warning for run in runs for warning in run.warnings):
+        warnings.append(Finding("plan-doubt", said.rstrip("."), "invoke trial.plan shows the figures."))
+
+
+def _gguf_plan(plan: Json, findings: list[Finding], warnings: list[Finding]) -> None:
+    findings += map(Finding.from_json, plan["findings"])
+    for said in (said for run in (plan["serve"], plan["smoke"]) if run for said in run["warnings"]):
         warnings.append(Finding("plan-doubt", said.rstrip("."), "invoke trial.plan shows the figures."))
 
 

@@ -52,6 +52,7 @@ def cautions(measurement: runs.Measurement, of_cold: bool = True) -> list[str]:
     if any(not each["error"] and not each["output_tokens"] for each in measurement.requests):
         said.append("The server did not report its token counts, so there are no rates.")
     if measurement.waiting_streams:
-        most = measurement.trial["serve"]["max-num-seqs"]
-        said.append(f"max-num-seqs is {most}, so some streams waited for others; that counts as time to first token.")
+        flag = measurement.sequences_flag
+        most = measurement.trial["serve"][flag]
+        said.append(f"{flag} is {most}, so some streams waited for others; that counts as time to first token.")
     return said

@@ -59,9 +59,10 @@ def read_json(path: Path) -> Json:
 def as_launched(launch: Json) -> Json:
     """The trial's settings, with what `auto` came to."""
     trial = launch["trial"]
-    if offload := re.search(rf"--{serve_flags.OFFLOAD_FLAG} ([\d.]+)", launch["script"]):
-        decided = float(offload[1]) if "." in offload[1] else int(offload[1])
-        trial = {**trial, "serve": {**trial["serve"], serve_flags.OFFLOAD_FLAG: decided}}
+    for flag in serve_flags.AUTO_FLAGS:
+        if offload := re.search(rf"--{flag} ([\d.]+)", launch["script"]):
+            decided = float(offload[1]) if "." in offload[1] else int(offload[1])
+            trial = {**trial, "serve": {**trial["serve"], flag: decided}}
     if split := re.search(rf"{running.LAYER_SPLIT_VARIABLE}=([\d,]+)", launch["script"]):
         trial = {**trial, "layer_split": list(map(int, split[1].split(",")))}
     return dict(trial)

@@ -11,7 +11,7 @@ from sublet.launch.fleet import Fleet
 from sublet.trial import Model
 from sublet_node import files
 from sublet_node.findings import refusal
-from sublet_node.weights import structure, tensors
+from sublet_node.weights import gguf, structure, tensors
 
 
 def folder_on_node(model: Model, fleet: Fleet) -> tuple[str, str] | None:
@@ -35,16 +35,20 @@ def read(model: Model) -> dict[str, Any]:
     wanted = partial(contents.is_wanted, model)
     if model.is_folder:
         return tensors.of_folder(model.folder, wanted)
-    commit, published = hub.tree(model.source, model.revision)
+    commit, published = hub.tree(model.origin, model.revision)
     # A plan is made many times over, and a large checkpoint's headers take a hundred requests.
     memo = str(paths.cache("headers") / f"{files.fingerprint([tensors.FORMAT, contents.key(model), commit])}.json")
     with suppress(ValueError):
         if known := files.read_json(memo):
             return dict(known)
-    sizes = {each.path: each.size for each in published if "/" not in each.path and wanted(each.path)}
+    ggufs = [each.path for each in published if each.path.endswith(gguf.SUFFIX)]
+    sizes = {e.path: e.size for e in published if ("/" not in e.path or e.path in ggufs) and wanted(e.path)}
+    if model.choice and not sizes:
+        there = ", ".join(filter(gguf.is_first, ggufs)) or "no GGUF file"
+        raise refusal("bad-trial", f"{model.origin} has no {model.choice}; it has {there}", "Correct model.source.")
 
     def opener(name: str) -> IO[bytes]:
-        return io.BufferedReader(hub._Ranges(model.source, commit, name, sizes[name]), hub.RANGE_BYTES)
+        return io.BufferedReader(hub._Ranges(model.origin, commit, name, sizes[name]), hub.RANGE_BYTES)
 
     summary = tensors.summary(model.source, sizes, opener, structure.READERS)
     with suppress(OSError):

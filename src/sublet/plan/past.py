@@ -45,7 +45,8 @@ def _had_these_gpus(run: runs.Run, machines: Sequence[Machine]) -> bool:
     lent = {node: sorted(each["host"]["gpus"]) for node, each in run.settings.items() if each["host"]["gpus"]}
     then = {name for launch in run.launches.values() for name in launch["head_gpus"]}
     now = {gpu.name for machine in machines if machine.is_head for gpu in machine.gpus if gpu.name}
-    return lent == {each.name: [gpu.index for gpu in each.gpus] for each in machines} and (not then or now <= then)
+    is_lent = all(lent.get(each.name) == [gpu.index for gpu in each.gpus] for each in machines)
+    return is_lent and (not then or now <= then)
 
 
 def _of_run(run: runs.Run, trial: Trial) -> Iterator[Start]:

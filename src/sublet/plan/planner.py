@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from sublet.engines import serve_flags
 from sublet.plan import choice, learning, past, shapes, sizing, verdict
 from sublet.plan import model as models
+from sublet.plan.gguf import sizing as gguf_sizing
 from sublet.plan.machines import Machine
 from sublet.plan.settings import Settings
 from sublet.plan.sizing import Sizing
 from sublet.trial import Trial
 from sublet_node.findings import Finding, refusal
+from sublet_node.records import Json
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,15 @@ class Run:
         return f"The {self.name} offloads {self.flags.get(serve_flags.OFFLOAD_FLAG) or 0} GiB from each GPU{split}."
 
 
+class Decision(NamedTuple):
+    """What a run's flag that is auto comes to."""
+
+    value: float | None
+    layer_split: tuple[int, ...] | None
+    findings: list[Finding]
+    said: str
+
+
 @dataclass(frozen=True)
 class Planner:
     trial: Trial
@@ -63,12 +74,29 @@ class Planner:
         settings = Settings.of(flags, split, self.trial.runtime.release)
         return replace(settings, lesson=learning.lesson(self.starts, settings, self.summary, self.machines))
 
+    @cached_property
+    def of_gguf(self) -> Json:
+        """The whole plan, for an engine that reads GGUF. All else here is for vLLM."""
+        return gguf_sizing.plan(self.trial, self.summary, self.machines)
+
+    def decide(self, smoke: bool) -> Decision:
+        if self.trial.runtime.engine.reads_gguf:
+            layers = self.of_gguf["smoke" if smoke and self.trial.smoke else "serve"]["n_cpu_moe"]
+            said = f"The experts of {layers} layers stay in RAM."
+            return Decision(layers, None, list(map(Finding.from_json, self.of_gguf["findings"])), said)
+        run = self.run(smoke)
+        return Decision(
+            run.sized.settings.offload_gb if run.sized else None, run.layer_split, run.findings, run.decision
+        )
+
     def runs(self) -> list[Run]:
         """The full run, then the smoke run if there is one."""
         return [self.run(smoke) for smoke in ([False, True] if self.trial.smoke else [False])]
 
     def run(self, smoke: bool = False, **changed_flags: Any) -> Run:
         require_planned(self.trial)
+        if "gguf" in self.summary:
+            raise refusal("bad-trial", f"{self.trial.model.source} is GGUF", "Set engine: llama-cpp.")
         name = "smoke run" if smoke else "trial"
         flags = {**self.trial.flags(smoke), **changed_flags}
         settings = self._settings(flags, self.trial.split(smoke))
@@ -126,8 +154,8 @@ class Planner:
 
 
 def require_planned(trial: Trial) -> None:
-    if not trial.runtime.engine.is_planned:
-        message = f"The plan knows how vLLM places a model, and this trial's engine is {trial.engine}"
+    if not (trial.runtime.engine.is_planned or trial.runtime.engine.reads_gguf):
+        message = f"The plan knows how vLLM and llama.cpp place a model, and this trial's engine is {trial.engine}"
         raise refusal("bad-argument", message, "Size it by hand, as in runbooks/fallback.md.")
 
 

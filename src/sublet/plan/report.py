@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sublet.plan import cache, offload, traffic, verdict
+from sublet.plan import alternatives, cache, offload, traffic, verdict
 from sublet.plan.planner import Planner, Run, flags_of
 from sublet.plan.sizing import Ram, Sizing, Stage
 
@@ -13,6 +13,8 @@ _STAGE_SIZES = (
 
 
 def of(planner: Planner, link_mbit: float | None = None) -> dict[str, Any]:
+    if planner.trial.runtime.engine.reads_gguf:
+        return planner.of_gguf
     runs = planner.runs()
     findings = [finding.to_json() for run in runs for finding in run.findings]
     on_several = planner.recommended and len(planner.recommended.nodes) > 1
@@ -25,6 +27,7 @@ def of(planner: Planner, link_mbit: float | None = None) -> dict[str, Any]:
         "fits": all(run.fits for run in runs),
         "serve": _run(runs[0], link_mbit),
         "smoke": _run(runs[1], link_mbit) if runs[1:] else None,
+        "alternatives": runs[0].sized and alternatives.of(runs[0].sized, planner.summary),
         "recommended": _recommended(planner.recommended),
         "recommended_smoke": _recommended(planner.recommended_smoke) if on_several else None,
         "shapes": [_shape(tp, pp, outcome) for (tp, pp), outcome in planner.shapes.items()],

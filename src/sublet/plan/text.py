@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
+from sublet.plan.alternatives import FOUR_BITS
 from sublet.plan.settings import GIB
 from sublet_node.records import Json
 from sublet_node.system import amount
@@ -41,20 +42,48 @@ WIDTH = 100
 
 def lines(plan: Json) -> list[str]:
     serve, smoke = plan["serve"], plan["smoke"]
-    runs = [run for run in (serve, smoke) if run and run["stages"]]
+    return framed(
+        plan,
+        [
+            list(_run("The trial", serve)),
+            list(_estimates(serve)) if serve["stages"] else [],
+            list(_run("The smoke run", smoke)) if smoke else [],
+            list(_shapes(plan["shapes"])),
+            list(_recommended(plan)),
+            _listed("What else would work, as estimates", list(_alternatives(plan["alternatives"]))),
+        ],
+    )
+
+
+def framed(plan: Json, body: list[list[str]]) -> list[str]:
+    """Between the verdict and the rough figures."""
+    runs = [run for run in (plan["serve"], plan["smoke"]) if run and "warnings" in run]
     sections = [
         [_VERDICTS[plan["verdict"]]],
-        [_learned(run) for run in runs[:1] if run["learned_from"]],
+        [_learned(run) for run in runs[:1] if run.get("learned_from")],
         _listed("Warnings", [note for run in runs for note in run["warnings"]]),
         [f"{plan['model']['source']}: {amount(plan['model']['size'])}"],
-        list(_run("The trial", serve)),
-        list(_estimates(serve)) if serve["stages"] else [],
-        list(_run("The smoke run", smoke)) if smoke else [],
-        list(_shapes(plan["shapes"])),
-        list(_recommended(plan)),
+        *body,
         _listed("Rough figures", [note for run in runs for note in run["rough"]]),
     ]
     return [part for section in sections if section for line in ("", *section) for part in _wrapped(line)][1:]
+
+
+def _alternatives(found: Json | None) -> Iterator[str]:
+    if not found:
+        return
+    size, bits = amount(found["weights_that_fit"]), found["bits_that_fit"]
+    kind = ", so try a 4-bit one, such as NVFP4, AWQ or GPTQ" if FOUR_BITS <= bits < 8 else ""
+    yield f"A checkpoint of up to {size} would fit with no offload. That is about {bits:g} bits a weight{kind}."
+    if (experts := found["cpu_experts"]) and experts["ram"]:
+        where = f"As a 4-bit GGUF on one of these GPUs, with {amount(experts['ram'])} of experts computed in RAM"
+        yield f"{where}, {from_ram(experts)}. See engine: llama-cpp."
+
+
+def from_ram(found: Json) -> str:
+    speeds = [f"{_speed(tokens)} with {name}" for name, tokens in found["ceilings"].items()]
+    read = f"a token reads {amount(found['bytes_per_token'])} from RAM"
+    return f"{read}, so the most tokens/s are {', '.join(speeds[:-1])} and {speeds[-1]} of DDR5"
 
 
 def _learned(run: Json) -> str:
@@ -70,7 +99,7 @@ def _wrapped(line: str) -> list[str]:
     return textwrap.wrap(line, WIDTH, subsequent_indent="    ", break_on_hyphens=False) or [""]
 
 
-def _side_by_side(names: Sequence[str], columns: Sequence[Sequence[str]]) -> Iterator[str]:
+def side_by_side(names: Sequence[str], columns: Sequence[Sequence[str]]) -> Iterator[str]:
     """As many columns as fit, and then the rest below."""
     room = WIDTH - 2 - max(map(len, names))
     across = max(1, room // (2 + max(len(cell) for column in columns for cell in column)))
@@ -88,7 +117,7 @@ def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
         )
 
 
-def _gib(size: int) -> str:
+def gib(size: int) -> str:
     return f"{size / GIB:.{2 if 0 < abs(size) < 10 * GIB else 1}f}" if size else "0"
 
 
@@ -101,8 +130,8 @@ def _run(title: str, run: Json) -> Iterator[str]:
     stages = []
     for number, stage in enumerate(run["stages"]):
         layers = f"{stage['first_layer']}-{stage['first_layer'] + stage['layers'] - 1}"
-        stages.append([str(number), _gpus(stage), layers, *(_gib(stage[key]) for key in _STAGE_ROWS.values())])
-    yield from _side_by_side(["stage", "GPUs", "layers", *_STAGE_ROWS], stages)
+        stages.append([str(number), gpus_of(stage), layers, *(gib(stage[key]) for key in _STAGE_ROWS.values())])
+    yield from side_by_side(["stage", "GPUs", "layers", *_STAGE_ROWS], stages)
     if run["least_offload_gb"] is None:
         yield "  No value of cpu-offload-gb makes this fit."
     else:
@@ -111,13 +140,13 @@ def _run(title: str, run: Json) -> Iterator[str]:
     yield "Host RAM, in GiB:"
     rows = {name: key for name, key in _NODE_ROWS.items() if key != "gpu_budget" or _any(run, key)}
     nodes = [
-        [name, "measured" if node["measured"] else "declared", *(_gib(node[key]) for key in rows.values())]
+        [name, "measured" if node["measured"] else "declared", *(gib(node[key]) for key in rows.values())]
         for name, node in run["nodes"].items()
     ]
-    yield from _side_by_side(["node", "hardware", *rows], nodes)
+    yield from side_by_side(["node", "hardware", *rows], nodes)
 
 
-def _gpus(stage: Json) -> str:
+def gpus_of(stage: Json) -> str:
     nodes = dict.fromkeys(gpu["node"] for gpu in stage["gpus"])
     return " ".join(f"{n}:{','.join(str(gpu['index']) for gpu in stage['gpus'] if gpu['node'] == n)}" for n in nodes)
 

@@ -62,6 +62,7 @@ trials = Reader[Json]("sublet_trial")
 links = Reader[Json]("sublet_prove", "measured")
 server = Reader[Json]("sublet_server")
 benchmarks = Reader[str]("sublet_bench", "bench")
+qualities = Reader[str]("sublet_quality", "file")
 clocks = Reader[dict[str, float] | None]("sublet_clock", "clock")
 
 deadlines = Reader[int | None]("sublet_deadline", "deadline")

@@ -89,17 +89,21 @@ class Session:
             failure.note(run, names, self.step)
         return run.checked()
 
-    def ask_consent(self, fleet: "Fleet", trial: "Trial", steps: Sequence[str], yes: bool) -> None:
-        """Outside the lab, nobody's service is stopped without being shown first."""
+    def ask_consent(
+        self, fleet: "Fleet", trial: "Trial", steps: Sequence[str], yes: bool, later: Sequence["Trial"] = ()
+    ) -> None:
+        """Outside the lab, nobody's service is stopped without being shown first. The `later` trials follow unasked."""
         if self.on_lab:
             return
         from sublet.launch import launches
 
-        placed = launches.placements(trial, fleet)
+        placed = [launches.placements(each, fleet) for each in (trial, *later)]
         stopping: dict[str, list[str]] = {}
         has_containers = False
         for node in fleet:
-            for resident in node.host["residents"] if placed[node.name].residents_in_the_way else []:
+            for resident in (
+                node.host["residents"] if any(each[node.name].residents_in_the_way for each in placed) else []
+            ):
                 is_stopped = "quiet" in steps or ("ray" in steps and resident["ray"])
                 if is_stopped and resident["name"] not in _down(node.facts.get("loan")):
                     stopping.setdefault(node.name, []).append(resident["name"])

@@ -115,7 +115,7 @@ def _memory(measurement: Measurement, seen: Telemetry) -> Section:
         planned = (gibibytes(plan["nodes"].get(each.node, {}).get(key)) for key in ("pinned", "needed"))
         hosts.append([each.name, *planned, number(each.peak("ram_gib"), " GiB", 1)])
     why_not = measurement.bench.get("unplanned")
-    said = "Planned figures, in italics, are estimates. vLLM fills what the weights leave of the budget with KV cache."
+    said = "Planned figures, in italics, are estimates. The KV cache takes more of the budget; vLLM fills it."
     found: list[Part] = [Text(f"There is no plan: {why_not}" if why_not else said)]
     found += [Table(gpus, estimated=(1, 2, 3)), Table(hosts, estimated=(1, 2))]
     return Section("Memory, planned against observed", [*found, *_logged(measurement)])

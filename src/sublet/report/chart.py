@@ -13,7 +13,7 @@ from sublet.measure.telemetry import READINGS, Series, Telemetry
 from sublet.report.document import Chart
 from sublet_node.records import Json
 
-_STYLE = {
+STYLE = {
     "font.size": 9,
     "text.parse_math": False,
     "svg.hashsalt": "sublet",  # so that the same run gives the same file
@@ -37,7 +37,7 @@ def of(measurement: Measurement, seen: Telemetry) -> Chart:
         for key in READINGS
         if (series := [s for s in (*seen.gpus, *seen.hosts) if any(e.get(key) is not None for e in s.samples)])
     }
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(10, 0.5 + 1.0 * (len(panels) + 1)), layout="constrained")
         top, *below = figure.subplots(len(panels) + 1, sharex=True, squeeze=False).flat
         _requests(top, requests, zero)

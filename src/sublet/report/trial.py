@@ -7,7 +7,8 @@ from sublet import engines
 from sublet.measure import telemetry
 from sublet.measure.figures import MISSING, number
 from sublet.measure.runs import Run
-from sublet.report import benchmark, comparison, failure
+from sublet.quality import records
+from sublet.report import benchmark, comparison, failure, quality
 from sublet.report.document import Items, Part, Section, Table, Text
 from sublet.sweep import ranking
 from sublet_node import system
@@ -46,7 +47,7 @@ def of(run: Run) -> Section:
     parts: list[Part] = [*failure.parts(run), Text(f"{' and '.join(models)}, in loan {run.name}")]
     parts += [Text(NO_GPU, stands_out=True)] * run.is_lab
     table = [comparison.side_by_side(run.compared)] * (len(run.compared) > 1)
-    results = [*(_sweep(each, len(names) > 1) for each in run.sweeps), *benchmark.parts(chief)]
+    results = [*(_sweep(each, len(names) > 1) for each in run.sweeps), *quality.sections(run), *benchmark.parts(chief)]
     parts += [_trials(heads), *table, *results] if len(heads) > 1 else [*results, *table]
     if others := [each for each in run.measurements if each is not chief]:
         folded = [Section(each.title, benchmark.parts(each), folded=True) for each in others]
@@ -61,7 +62,7 @@ def _trials(heads: list[Json]) -> Section:
     for each in heads:
         trial = each["trial"]
         engine = engines.known()[trial.get("engine", engines.DEFAULT)]
-        runtime = f"{engine.title} {trial['runtime'].get(engine.release_key)}"
+        runtime = f"{engine.title} {trial['runtime'].get(engine.release_key) or trial['runtime'].get('image')}"
         runtime += f" on Ray {ray}" if (ray := trial["runtime"].get("ray")) else ""
         rows.append([each["name"], trial["model"]["source"], runtime, each.get("file") or MISSING])
     return Section("The trials of this loan", [Table(rows, left=4)])
@@ -71,7 +72,7 @@ def _sweep(state: Json, names_its_trial: bool) -> Section:
     parts: list[Part] = [Table(ranking.table(state), left=3), Text(ranking.verdict(state), stands_out=True)]
     return Section(
         f"Sweep {state['sweep']}" + f" of trial {state['trial']}" * names_its_trial,
-        [*parts, Items(ranking.remarks(state))],
+        [*parts, *quality.against_speed(state), Items(ranking.remarks(state))],
         "measured",
     )
 
@@ -167,6 +168,7 @@ def _unmeasured(run: Run) -> Iterator[str]:
         yield f"Warm speed and telemetry of {', '.join(cold)}: invoke trial.bench was not run while it served."
     yield "Telemetry while the model loaded, and during the cold request."
     yield "Bytes over PCIe. The driver's listing gives only the link's generation and width."
-    yield "The quality of answers, beyond the known answers of each start."
+    if not any("against" in each for each in records.of_run(run.folder)):
+        yield "The quality of answers, beyond the known answers of each start: invoke trial.quality compared nothing."
     yield "Other prompt lengths and loads than those above, requests that arrive unevenly, and hours of running."
     yield from (f"Damaged, and left out: {each}." for each in run.damaged)

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, time
 from itertools import filterfalse
 from pathlib import Path
@@ -40,12 +41,12 @@ def resolve(runtime: Runtime, machine: str) -> Lock:
     own = {each.name: _take_in(each) for each in runtime.wheels()}
     given = [f"{each.name}{each.extras} @ {own[each.name].as_uri()}" for each in runtime.wheels()]
     base = [f"python=={runtime.python}", "uv"]
-    conda = _conda(runtime, machine, [*base, *runtime.conda])
+    conda = _with_the_engine(runtime, machine, [*base, *runtime.conda])
     conda_base = {record.file_name for record in _conda(runtime, machine, base, pinned=conda)}
     [installer] = [r for r in _conda(runtime, machine, ["micromamba"]) if r.name.normalized == "micromamba"]
 
     wanted = [*runtime.engine.requirements(runtime.releases()), *filterfalse(builds.is_build, runtime.packages)]
-    wheels = _wheels(runtime, machine, [*wanted, *given], overrides=given)
+    wheels = _wheels(runtime, machine, [*wanted, *given], overrides=given) if wanted or given else []
     pins = [f"{each['name']}=={each['version']}" for each in wheels if each["name"] not in own]
     for_ray = _wheels(runtime, machine, ["ray[default]"], constraints=pins, overrides=given) if runtime.ray else []
     wheels_base = {each["name"] for each in for_ray}
@@ -57,6 +58,8 @@ def resolve(runtime: Runtime, machine: str) -> Lock:
         packages.append(found.model_copy(update={"gpu_only": found.name not in wheels_base}))
     lock = Lock(wanted=runtime.wanted(), machine=machine, packages=packages)
     if finding := suitability.without_cuda(lock):  # The lock still serves a node that has a CUDA build of its own.
+        logging.getLogger(__name__).warning("Warning: %s", finding)
+    if finding := suitability.cpu_only_server(lock):
         logging.getLogger(__name__).warning("Warning: %s", finding)
     return lock
 
@@ -104,10 +107,24 @@ def _cutoff(runtime: Runtime) -> datetime | None:
     return datetime.combine(runtime.as_of, time(23, 59, 59), UTC) if runtime.as_of else None
 
 
+def _with_the_engine(runtime: Runtime, machine: str, specs: list[str]) -> list[rattler.RepoDataRecord]:
+    *preferred, last = runtime.engine.conda_choices(runtime.release)
+    for choice in preferred:
+        with suppress(Refusal):
+            return _conda(runtime, machine, [*specs, *choice], with_cuda=True)
+    return _conda(runtime, machine, [*specs, *last])
+
+
 def _conda(
-    runtime: Runtime, machine: str, specs: list[str], pinned: Sequence[rattler.RepoDataRecord] = ()
+    runtime: Runtime,
+    machine: str,
+    specs: list[str],
+    pinned: Sequence[rattler.RepoDataRecord] = (),
+    with_cuda: bool = False,
 ) -> list[rattler.RepoDataRecord]:
-    system = {"__unix": "0", "__linux": "5.4", "__glibc": f"2.{GLIBC_MINOR}"}
+    system = {"__unix": "0", "__linux": "5.4", "__glibc": f"2.{GLIBC_MINOR}"} | (
+        {"__cuda": "12.9"} if with_cuda else {}
+    )
     platforms: list[Any] = [PLATFORMS[machine], "noarch"]
     build = rattler.BuildString("0")
     solving = rattler.solve(

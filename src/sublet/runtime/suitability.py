@@ -20,6 +20,17 @@ def findings(lock: Lock, gpu: bool, glibc: str) -> Iterator[Finding]:
         yield Finding("unsupported-node", message, f"Use a node with {needs} or later, or other releases.")
     if gpu and (finding := without_cuda(lock)):
         yield finding
+    if gpu and (finding := cpu_only_server(lock)):
+        yield finding
+
+
+def cpu_only_server(lock: Lock) -> Finding | None:
+    """A warning, unless the trial itself asks for that build."""
+    server = next((each for each in lock.packages if each.name == "llama.cpp" and "-cpu" in each.file), None)
+    if not server or any("cpu" in each for each in lock.wanted.get("conda", [])):
+        return None
+    message = f"conda-forge gave no CUDA build of llama.cpp {server.version}, so it will use no GPU"
+    return Finding("slow-build", message, "Use another release, or an image.", stops=False)
 
 
 def wants_cuda(lock: Lock) -> bool:

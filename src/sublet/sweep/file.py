@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from sublet.measure import protocol
+from sublet.quality.settings import Settings
 from sublet.trial import Trial, loading
 from sublet.trial.flags import Flags
-from sublet.trial.values import Duration, Location, Section, Split
+from sublet.trial.values import Duration, Location, Section, Split, Text, beside_trial
 from sublet_node.findings import Finding, Refusal
 
 BASELINE = "baseline"
@@ -17,8 +18,12 @@ _PAGE = "docs/settings.md"
 
 
 class Variant(Section):
-    """Only what a restart of the server can change."""
+    """Another whole trial, or what a restart of the server can change, or both."""
 
+    trial: Text | None = Field(
+        default=None,
+        description="Another trial, by name or path, with its own model and engine. The other keys change that one.",
+    )
     serve: Flags = Field(
         default={}, description="Flags laid over the trial's. `null` removes one, and `cpu-offload-gb` may be `auto`."
     )
@@ -27,6 +32,15 @@ class Variant(Section):
     )
     moe_configs: Location | None = Field(default=None, description="By default the trial's.")
 
+    @field_validator("trial")
+    @classmethod
+    def _found(cls, name: str | None, info: ValidationInfo) -> str | None:
+        try:
+            beside = name and beside_trial(Path(name), info)
+            return name and str(beside if beside and beside.is_file() else loading.find(name))
+        except Refusal as error:
+            raise ValueError(f"{error.findings[0].message}. {error.findings[0].fix.rstrip('.')}") from error
+
     def applied_to(self, trial: Trial) -> dict[str, Any]:
         """The keys of a trial file. It has no smoke run, which was sized for other flags."""
         keys = trial.model_dump(mode="json", exclude_unset=True, exclude={"smoke"})
@@ -34,12 +48,18 @@ class Variant(Section):
         keys["serve"] = {name: value for name, value in merged if value is not None or name not in self.serve}
         if len(trial.layer_split or []) != keys["serve"].get("pipeline-parallel-size", 1):
             keys.pop("layer_split", None)
-        return keys | self.model_dump(mode="json", exclude_unset=True, exclude={"serve"})
+        return keys | self.model_dump(mode="json", exclude_unset=True, exclude={"serve", "trial"})
 
 
 class Bench(protocol.Protocol):
     passes: Annotated[protocol.Count, Field(ge=2, le=1000)] = Field(
         default=3, description="How often the streams are sent. One pass would have no spread."
+    )
+
+
+class Quality(Settings):
+    accept: Literal["same", "close", "different"] = Field(
+        default="close", description="The worst verdict with which a variant is still ranked."
     )
 
 
@@ -50,10 +70,18 @@ class Sweep(Section):
         default="total",
         description="Total tokens/s under load, the rate of each stream, or the wait for a first token.",
     )
+    quality: Quality | None = Field(
+        default=Quality(), description="How each variant is compared with the baseline. With `false`, none is."
+    )
     margin: Duration = Field(default="10m", description="How much of the lease to leave unused.")
     variants: Annotated[dict[str, Variant], Field(min_length=1)] = Field(
         description="By name, in the order in which they are tried. Each changes the trial, not the variant before it."
     )
+
+    @field_validator("quality", mode="before")
+    @classmethod
+    def _switched(cls, given: Any) -> Any:
+        return {} if given is True else None if given is False else given
 
     @field_validator("variants", mode="before")
     @classmethod
@@ -78,4 +106,7 @@ def unusable(path: Path, *problems: str) -> Refusal:
 
 
 def load(path: Path) -> Sweep:
-    return loading.load_as(Sweep, path, _PAGE, "the key variants")
+    sweep = loading.load_as(Sweep, path, _PAGE, "the key variants")
+    if sweep.quality:
+        sweep.quality.texts()  # Unreadable prompts are refused now, and not after the first start.
+    return sweep

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from sublet.measure import figures
 from sublet.measure.figures import number
+from sublet.quality.scoring import VERDICTS
 from sublet.sweep.file import BASELINE
 from sublet_node.records import Json
 
@@ -21,6 +22,8 @@ def rank(state: Json) -> None:
     for each in measured:
         values = [one[state["rank_by"]] for one in each["passes"]]
         each.update(score=fmean(values), spread_pct=figures.spread(values))
+        each.pop("rank", None)
+    measured = [each for each in measured if passes(state, each)]
     measured.sort(key=lambda each: each["score"], reverse=state["rank_by"] != "first_token")
     drift = state["variants"][0].get("spread_pct")
     leader: Json = {}
@@ -31,6 +34,21 @@ def rank(state: Json) -> None:
             each["rank"], leader = place, each
     best = _best(state)
     state["winner"] = BASELINE if BASELINE in best else next(iter(best), None)
+
+
+def passes(state: Json, variant: Json) -> bool:
+    """One that was to be compared and could not be does not."""
+    if not (accept := state.get("accept")) or "quality" not in variant or variant["name"] == BASELINE:
+        return True
+    return variant["quality"].get("verdict") in VERDICTS[: VERDICTS.index(accept) + 1]
+
+
+def _quality(variant: Json) -> str:
+    found = variant.get("quality") or {}
+    if "kl" not in found:
+        return "unknown" * bool(found)
+    verdict = "reference" if variant["name"] == BASELINE else found["verdict"] + "?" * (not found["sure"])
+    return f"{verdict}, {found['kl']:.4f}"
 
 
 def _in_order(state: Json) -> list[Json]:
@@ -56,9 +74,12 @@ def table(state: Json) -> list[list[str]]:
         if each["outcome"] == "measured":
             chief, *rest = (number(fmean(one[measure] for one in each["passes"])) for measure in measures)
             against = f"{each['score'] / baseline - 1:+.1%}" if baseline and each["name"] != BASELINE else ""
-            row[0] = f"{each['rank']}" + " (tie)" * (ranks.count(each["rank"]) > 1)
+            rank = each.get("rank")
+            row[0] = f"{rank}" + " (tie)" * (ranks.count(rank) > 1) if rank else ""
             row[3:] = [chief, number(each["spread_pct"], "%", 1), against, *rest]
         rows.append(row)
+    if any(qualities := list(map(_quality, _in_order(state)))):
+        return [[*row, said] for row, said in zip(rows, ["Quality, KL", *qualities], strict=True)]
     return rows
 
 
@@ -67,24 +88,32 @@ def verdict(state: Json) -> str:
         return "No variant has been measured."
     tied = ", ".join(name for name in _best(state) if name != winner)
     so_far = " so far" * any(each["outcome"] == "untried" for each in state["variants"])
+    barred = [each["name"] for each in state["variants"] if each["outcome"] == "measured" and not each.get("rank")]
+    why_not = f" Not ranked, for their quality: {', '.join(barred)}." * bool(barred)
     if winner == BASELINE:
-        return f"No variant{so_far} beats the baseline by more than the noise."
-    return f"The winner{so_far} is {winner}" + f", in a tie with {tied}" * bool(tied) + "."
+        return f"No variant{so_far} beats the baseline by more than the noise.{why_not}"
+    return f"The winner{so_far} is {winner}" + f", in a tie with {tied}" * bool(tied) + f".{why_not}"
 
 
 def remarks(state: Json) -> list[str]:
     said = []
     for each in state["variants"]:
-        told = [changes(each), each["reason"], *each["notes"]]
+        told = [changes(each), each["reason"], *each["notes"], _of_quality(each.get("quality") or {})]
         if any(told):
             said.append(f"{each['name']}: {'. '.join(part.rstrip('.') for part in told if part)}.")
     return said
 
 
+def _of_quality(found: Json) -> str:
+    if "unknown" in found:
+        return f"Its quality is unknown: {found['unknown']}"
+    return "Its quality is near a limit, so more positions may change the verdict" * (found.get("sure") is False)
+
+
 def describe(state: Json) -> list[str]:
     if "winner_file" not in state:  # a preview
         rows = (
-            [e["name"], "would be skipped" if e["outcome"] == "skipped" else "would be tried"]
+            [e["name"], {"skipped": "would be skipped", "failed": "would fail"}.get(e["outcome"], "would be tried")]
             for e in state["variants"]
         )
         return [*figures.aligned(list(rows), left=2), "", *remarks(state)]

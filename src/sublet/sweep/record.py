@@ -1,7 +1,7 @@
 """What a sweep is to try, and what has come of it. It is saved after each variant, so that the sweep can resume."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,19 +22,29 @@ from sublet_node.records import Json
 
 FORMAT = 1
 _UNTRIED: Json = {"outcome": "untried", "reason": "", "notes": [], "passes": [], "benches": [], "seconds": None}
-_KEPT = (*_UNTRIED, "served")
+_KEPT = (*_UNTRIED, "served", "quality")
 
 
 class Record:
-    def __init__(self, path: Path, trial_name: str, planner: Planner, fleet: Fleet, trial_path: str = "") -> None:
+    def __init__(
+        self,
+        path: Path,
+        trial_name: str,
+        planner: Planner,
+        fleet: Fleet,
+        trial_path: str = "",
+        planner_of: Callable[[str], Planner] | None = None,
+    ) -> None:
+        """`planner_of` is for the variants that are other trials, by their paths."""
         self.sweep, self.trial_name = file.load(path), trial_name
         self.folder, self.share_flag = Path(), planner.trial.runtime.engine.share_flag
         self.trials: dict[str, Json] = {}
         self.variants: list[Json] = []
         for name, variant in {BASELINE: Variant(), **self.sweep.variants}.items():
             try:
-                self.trials[name] = variant.applied_to(planner.trial)
-                self.variants.append(self._planned(name, variant, planner, fleet))
+                own = planner_of(variant.trial) if variant.trial and planner_of else planner
+                self.trials[name] = variant.applied_to(own.trial)
+                self.variants.append(self._planned(name, variant, own, fleet))
             except ValidationError as error:
                 raise file.unusable(path, *(f": {name}: {each}" for each in protocol.problems(error))) from error
             except Refusal as error:
@@ -46,6 +56,7 @@ class Record:
             "trial_file": trial_path,
             "bench": self.sweep.bench.model_dump(),
             "rank_by": self.sweep.rank_by,
+            "accept": self.sweep.quality and self.sweep.quality.accept,
             "variants": self.variants,
         }
 
@@ -70,11 +81,13 @@ class Record:
 
     def _obstacles(self, planner: Planner, fleet: Fleet) -> Iterator[str]:
         """With an engine that has no plan, each variant is simply tried."""
+        waivers = {node.name: [*planner.trial.waive, *node.host["waive"]] for node in fleet}
+        heads = waivers[fleet.head.name] if fleet.head else planner.trial.waive
+        if planner.trial.runtime.engine.reads_gguf:
+            yield from (each.message for each in standing(planner.decide(False).findings, heads, waivers))
         if not planner.trial.runtime.engine.is_planned:
             return
         run = planner.run()
-        waivers = {node.name: [*planner.trial.waive, *node.host["waive"]] for node in fleet}
-        heads = waivers[fleet.head.name] if fleet.head else planner.trial.waive
         yield from (each.message for each in standing([*run.findings, *run.foregone], heads, waivers))
         load, context = self.sweep.bench, run.settings.context
         if context and load.prompt_tokens + load.output_tokens > context:
@@ -98,7 +111,31 @@ class Record:
             for variant in self.variants:
                 found = by_settings.get((variant["name"], variant["fingerprint"]), {})
                 variant.update({key: found[key] for key in _KEPT if key in found})
+        self._forget_other_references()
         self.save()
+
+    def _forget_other_references(self) -> None:
+        """A variant's quality holds only against the recording that the baseline still has."""
+        baseline, *others = self.variants
+        if (recording := baseline.get("quality", {}).get("file")) and not Path(recording).is_file():
+            baseline.pop("quality", None)
+        for variant in others:
+            if variant.get("quality", {}).get("against", self.reference()) != self.reference():
+                variant.update(_UNTRIED)
+                del variant["quality"]
+
+    def reference(self) -> str | None:
+        """The baseline's recording."""
+        file: str | None = self.variants[0].get("quality", {}).get("file")
+        return file
+
+    def other_trial(self, variant: Json) -> bool:
+        return bool(variant["changes"].get("trial"))
+
+    def _name_of(self, name: str) -> str:
+        """Like the trial that it changes, since the serve step alone admits no other."""
+        other = name != BASELINE and self.sweep.variants[name].trial
+        return Path(other).stem if other else self.trial_name
 
     def _folder_in(self, run: Path) -> Path:
         """One sweep file may be run over several trials of a loan, and each keeps its results."""
@@ -125,8 +162,8 @@ class Record:
         )
 
     def trial_file(self, name: str) -> Path:
-        """Named like the running trial, since the serve step alone admits no other."""
-        return self._write(f"variants/{name}/{self.trial_name}.yml", yaml.safe_dump(self.trials[name], sort_keys=False))
+        text = yaml.safe_dump(self.trials[name], sort_keys=False)
+        return self._write(f"variants/{name}/{self._name_of(name)}.yml", text)
 
     def save(self) -> None:
         ranking.rank(self.state)
@@ -136,7 +173,7 @@ class Record:
             # With what `auto` came to, since that is what was measured.
             keys = {key: value for key, value in (self.trials[name] | served).items() if value is not None}
             header = f"# The winner of sweep {self.folder.name}: {name}. It has no smoke run.\n"
-            written = self._write(f"winner/{self.trial_name}.yml", header + yaml.safe_dump(keys, sort_keys=False))
+            written = self._write(f"winner/{self._name_of(name)}.yml", header + yaml.safe_dump(keys, sort_keys=False))
             self.state["winner_file"] = str(written)
         self._write("sweep.json", json.dumps(self.state, indent=2))
 

@@ -1,27 +1,31 @@
 """Runs a sweep: serves and measures each variant that there is time for, then serves the trial itself again."""
 
 import math
+import tempfile
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from sublet import console, paths
 from sublet.launch import context
+from sublet.launch.fleet import Fleet
 from sublet.loan.hold import hold
 from sublet.loan.steps import STEPS
 from sublet.measure import bench, runs
 from sublet.plan import gather
 from sublet.playing import results
 from sublet.playing.session import Session
-from sublet.sweep import file
+from sublet.quality import checking
+from sublet.quality.settings import Settings
+from sublet.sweep import file, stacks
 from sublet.sweep.file import BASELINE
 from sublet.sweep.record import Record
+from sublet.trial import Trial
 from sublet_node import durations
 from sublet_node.findings import Finding, Refusal, refusal
 from sublet_node.records import Json
 
-# What no variant causes, and what would fail the next one too.
-_ENDS_THE_SWEEP = {"unreachable", "loan-held", "step-missing", "bad-inventory", "disk-space", "gpu-busy"}
 # A variant may take this much longer than the slowest so far.
 ALLOWANCE = 1.25
 
@@ -39,7 +43,8 @@ class Wanted:
 def _planned(session: Session, wanted: Wanted, trial: str, probe: bool) -> Record:
     planner, fleet = gather.with_fleet(session, trial, probe)
     path = context.choose_trial(trial, fleet)
-    return Record(file.find(wanted.sweep or path.stem), path.stem, planner, fleet, str(path))
+    others = cache(lambda other: gather.from_nodes(session, other, probe))
+    return Record(file.find(wanted.sweep or path.stem), path.stem, planner, fleet, str(path), others)
 
 
 def preview(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
@@ -47,26 +52,59 @@ def preview(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
     return _planned(session, wanted, wanted.trial, probe=False).state, []
 
 
+def prepare(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
+    session.start_lab()
+    _prepare(session, record := _planned(session, wanted, wanted.trial, probe=True))
+    return record.state, []
+
+
+def _prepare(session: Session, record: Record) -> None:
+    """Before there is a loan, and so a run directory."""
+    with tempfile.TemporaryDirectory(prefix="sublet-") as scratch:
+        record.folder = Path(scratch, "run/sweeps/variants")
+        stacks.prepare(session, record, every=True)
+
+
+def _compares_trials(wanted: Wanted, fleet: Fleet) -> bool:
+    """Such a sweep opens the loan itself, so that it can prepare them all first."""
+    try:
+        path = file.find(wanted.sweep or context.choose_trial(wanted.trial, fleet).stem)
+    except Refusal:
+        return False
+    return any(each.trial for each in file.load(path).variants.values())
+
+
 def run(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
     fleet = session.inspect()
-    if not (loan := fleet.loan) or not fleet.head:
+    if not fleet.head or not (fleet.loan or _compares_trials(wanted, fleet)):
         raise refusal("step-missing", "A sweep needs an open loan", "Run invoke trial.bringup, or pass --check.")
     trial = context.choose_trial(wanted.trial, fleet)
     record = _planned(session, wanted, str(trial), probe=True)
-    record.take_up(paths.runs() / loan["id"], wanted.resume, wanted.retry)
+    others = [name for name, variant in record.sweep.variants.items() if variant.trial]
+    if fleet.loan:
+        record.take_up(paths.runs() / fleet.loan["id"], wanted.resume, wanted.retry)
 
     # It holds the nodes as a bringup does, so that they come back soon after an operator is lost.
-    steps = list(STEPS) if fleet.switches_to(trial, context.operator()) else []
-    with hold(session, str(trial), steps=steps, yes=wanted.yes, json=wanted.json, fleet=fleet) as held:
+    steps = list(STEPS) if not fleet.loan or fleet.switches_to(trial, context.operator()) else []
+    if others:  # They may need nodes that this trial leaves alone.
+        every = [Trial.model_validate(record.trials[name]) for name in (BASELINE, *others)]
+        session.ask_consent(fleet, every[0], list(STEPS), wanted.yes, every[1:])
+        if fleet.loan:
+            stacks.prepare(session, record, every=False)
+        else:
+            _prepare(session, record)
+    with hold(session, str(trial), steps=steps, yes=wanted.yes or bool(others), json=wanted.json, fleet=fleet) as held:
         if steps:
             session.run_steps(steps, False, **held.variables)
-        sweeper = Sweeper(session, record, loan["id"], held.variables["bringup"])
+        if not fleet.loan:
+            record.take_up(paths.runs() / held.variables["loan"], wanted.resume, wanted.retry)
+        sweeper = Sweeper(session, record, held.variables["loan"], held.variables["bringup"])
         try:
             findings = sweeper.sweep()
         except Refusal as failure:
             findings = failure.findings
         finally:
-            if sweeper.serving != BASELINE:
+            if sweeper.stage.serving != BASELINE:
                 console.advise(
                     "The trial itself may not be serving. Run this again to resume, or invoke trial.bringup; "
                     "if nothing serves, the nodes give themselves back when the fuse has burnt."
@@ -76,14 +114,16 @@ def run(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
 
 class Sweeper:
     def __init__(self, session: Session, record: Record, loan: str, claim: Json) -> None:
-        self.session, self.record, self.loan, self.claim = session, record, loan, claim
-        self.serving: str | None = None
-        self.last_failed = False
+        self.session, self.record, self.loan = session, record, loan
+        self.stage = stacks.Stage(session, record, loan, claim)
 
     def sweep(self) -> list[Finding]:
         baseline, tried = self.record.variants[0], False
         for variant in self.record.variants:
             if variant["outcome"] != "untried":
+                if variant is baseline and self._lacks_a_reference():
+                    self.stage.serve(baseline, bool)
+                    self._judge(baseline, math.inf)
                 console.say(f"{variant['name']}: {variant['outcome']}" + " earlier" * (variant["outcome"] != "skipped"))
                 continue
             usual = ALLOWANCE * max(each["seconds"] or 0 for each in self.record.variants)
@@ -92,9 +132,9 @@ class Sweeper:
             if spare <= usual or not self._try(variant, time.monotonic() + spare):
                 break
             tried = tried or variant is not baseline
-        if self.serving != BASELINE:
+        if self.stage.serving != BASELINE:
             console.say(f"{BASELINE}: serving it again")
-            self._serve(baseline, math.inf)
+            self.stage.serve(baseline, bool)
             if tried:  # Two starts apart, its passes show how much the machines drift.
                 self._measure(baseline, "again", math.inf)
                 self.record.save()
@@ -119,42 +159,48 @@ class Sweeper:
         console.say(f"{variant['name']}: serving it")
         started = time.monotonic()
         try:
-            self._serve(variant, deadline)
+            self.stage.serve(variant, lambda: time.monotonic() > deadline)
             waited = time.monotonic() - started
             # The baseline may have been running already, and its start still counts.
             start = self._measure(variant, "", deadline).launch.get("seconds_since_start", 0)
+            self._judge(variant, deadline)
             variant["seconds"] = round(time.monotonic() - started + max(0, start - waited))
         except KeyboardInterrupt:
             if time.monotonic() < deadline:
                 raise
-            variant["reason"] = "It was cut short, to keep the lease's margin"
+            variant.update(outcome="untried", passes=[], reason="It was cut short, to keep the lease's margin")
             self.record.save()
             return False
         except Refusal as failure:
             own_doing = {"gpu-busy"} if self.record.share_flag in variant["changes"] else set()
-            if any(each.id in _ENDS_THE_SWEEP - own_doing for each in failure.findings):
+            if any(each.id in stacks.ENDS_THE_SWEEP - own_doing for each in failure.findings):
                 raise
-            first = failure.findings[0]
-            variant.update(outcome="failed", reason=f"{first.message} [{first.id}]")
-            self.serving, self.last_failed = None, True
-            console.say(f"{variant['name']}: failed: {variant['reason']}")
+            stacks.fail(variant, failure)
+            self.stage.serving, self.stage.last_failed = None, True
         self.record.save()
         return True
 
-    def _serve(self, variant: Json, deadline: float) -> None:
-        """The serve step checks the known answer. A variant that failed may have taken Ray with it."""
-        self.serving = None
-        self.session.play(
-            "claim",
-            *["ray"] * self.last_failed,
-            "serve",
-            "claim",  # which the serve step drops
-            trial=str(self.record.trial_file(variant["name"])),
-            loan=self.loan,
-            bringup=self.claim,
-            cancelled=lambda: time.monotonic() > deadline,
-        ).checked()
-        self.serving, self.last_failed = variant["name"], False
+    def _lacks_a_reference(self) -> bool:
+        """As when a sweep that had no quality check is resumed."""
+        baseline, *others = self.record.variants
+        is_wanted = self.record.sweep.quality and any(each["outcome"] == "untried" for each in others)
+        return bool(is_wanted and baseline["outcome"] == "measured" and "quality" not in baseline)
+
+    def _judge(self, variant: Json, deadline: float) -> None:
+        """If the baseline's probabilities cannot be read, the variants are ranked by speed alone."""
+        settings, reference = self.record.sweep.quality, self.record.reference()
+        if not settings or not (reference or variant["name"] == BASELINE):
+            return
+        wanted = (
+            Path(str(reference)) if variant["name"] != BASELINE else Settings(**settings.model_dump(exclude={"accept"}))
+        )
+        label = f"{self.record.state['sweep']} sweep: {variant['name']}"
+        try:
+            variant["quality"] = checking.run(self.session, wanted, label, lambda: time.monotonic() > deadline)
+        except Refusal as failure:
+            if failure.findings[0].id not in ("quality-unknown", "tokenizer-differs"):
+                raise
+            variant["quality"] = {"unknown": failure.findings[0].message}
 
     def _measure(self, variant: Json, suffix: str, deadline: float) -> runs.Measurement:
         label = f"{self.record.state['sweep']} sweep: {variant['name']} {suffix}".strip()

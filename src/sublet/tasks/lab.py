@@ -26,13 +26,16 @@ def down(_: Context) -> None:
     print("The lab is down.")
 
 
-@command(what="`image`: the container image of lab-image, in a registry that ends with the lab.")
+@command(what="`image`: that of lab-image, in a registry that ends with the lab. `gguf`: the model of lab-gguf.")
 def build(_: Context, what: str) -> None:
     """Make what one of the lab's sample trials needs."""
-    from sublet import console, lab_image
+    from sublet import console, lab_gguf, lab_image
 
-    if what != "image":
-        raise refusal("bad-argument", f"The lab cannot build {what!r}", "Pass --what image.")
+    if what not in ("image", "gguf"):
+        raise refusal("bad-argument", f"The lab cannot build {what!r}", "Pass --what image or --what gguf.")
+    if what == "gguf":
+        print(*lab_gguf.build(console.say), sep="\n")
+        return
     print(f"The lab's registry has {lab_image.build(console.say)}")
 
 

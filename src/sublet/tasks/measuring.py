@@ -50,6 +50,43 @@ def bench(
 
 
 @command(
+    against="The run to compare with: its folder, its loan's id, or one recording. Without it, this records.",
+    prompts="To record: a text file with a prompt on each line, or a .jsonl file whose lines have `prompt`.",
+    positions="To record: about how many tokens. Default: 400.",
+)
+def quality(
+    _: Context,
+    inventory: Text = None,
+    against: Text = None,
+    prompts: Text = None,
+    positions: Text = None,
+    json: bool = False,
+) -> None:
+    """Record the server's token probabilities, or compare them with a run's. Exits 1 if they are different."""
+    from sublet import console
+    from sublet.measure import figures
+    from sublet.playing.session import Session
+    from sublet.quality import checking, records, settings
+    from sublet_node.findings import advice, refusal
+
+    given = {key: value for key, value in {"prompts": prompts, "positions": positions}.items() if value is not None}
+    if given and against is not None:
+        message = f"--{next(iter(given))} is for recording; a comparison uses the recording's own"
+        raise refusal("bad-argument", message, "Leave it out, or leave out --against.")
+    wanted = settings.checked(given) if against is None else records.find(against)
+    found = checking.run(Session(inventory), wanted)
+    findings, lines = checking.findings(found), [*figures.aligned(checking.table(found)), *checking.sentences(found)]
+    if against is None:
+        loan = Path(found["file"]).parents[1].name
+        lines.append(
+            advice(f"To compare another trial with it, serve that and run: invoke trial.quality --against {loan}")
+        )
+    console.show({**found, "findings": [each.to_json() for each in findings]}, lines, json)
+    console.report(findings)
+    sys.exit(1 if findings else 0)
+
+
+@command(
     run="A run directory, or a loan's id. Give it twice or more to compare runs. Default: the latest.",
     out="The folder to write to. Default: the first run directory.",
 )
@@ -71,6 +108,7 @@ report.iterable = ["run"]
     sweep="A sweep file, or a name in trials/sweeps/. Default: the one named like the running trial.",
     trial="The trial that the variants change. Default: the running one. The loan first switches to any other.",
     check="Say which variants the plan allows, and change nothing. It needs no loan.",
+    prepare="Fill the stores for every variant, and have the engines judge them. It needs no loan, and stops nothing.",
     retry="Try again the variants that failed.",
     resume="An earlier loan's run directory, whose results for this sweep are kept.",
 )
@@ -84,8 +122,9 @@ def sweep(
     resume: Text = None,
     json: bool = False,
     yes: bool = False,
+    prepare: bool = False,
 ) -> None:
-    """Serve and measure variants of the running trial in its loan, rank them, and write the winner's trial file."""
+    """Measure variants of a trial in one loan, rank those that are still right, and write the winner's file."""
     from sublet import console
     from sublet.measure import runs
     from sublet.playing.session import Session, checked_trial
@@ -94,10 +133,12 @@ def sweep(
     if sweep is not None:
         file.load(file.find(sweep))
     wanted = sweeping.Wanted(sweep, checked_trial(trial), retry, runs.find(resume) if resume else None, yes, json)
-    state, findings = (sweeping.preview if check else sweeping.run)(Session(inventory), wanted)
+    state, findings = (sweeping.preview if check else sweeping.prepare if prepare else sweeping.run)(
+        Session(inventory), wanted
+    )
     console.show({**state, "findings": [each.to_json() for each in findings]}, ranking.describe(state), json)
     console.report(findings)
     sys.exit(1 if findings else 0)
 
 
-TASKS = (bench, report, sweep)
+TASKS = (bench, quality, report, sweep)

@@ -20,6 +20,7 @@ def plan(
     from sublet import console
     from sublet import trial as trials
     from sublet.plan import declared, gather, planner, report, text
+    from sublet.plan.gguf import text as gguf_text
     from sublet.playing.session import Session, checked_trial
 
     try:
@@ -31,6 +32,6 @@ def plan(
         planner.require_planned(trials.load(Path(path)))
     session.start_lab()
     shown = report.of(gather.from_nodes(session, path, probe), compared)
-    console.show(shown, text.lines(shown), json)
+    console.show(shown, (gguf_text if "engine" in shown else text).lines(shown), json)
     console.report([Finding.from_json(each) for each in shown["findings"]])
     sys.exit(1 if shown["findings"] else 0)

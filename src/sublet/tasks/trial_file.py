@@ -49,10 +49,10 @@ def show_command(
     if serve_flags.wants_auto_offload(loaded.flags(smoke)):
         from sublet.plan import gather
 
-        planned = gather.from_nodes(session, str(chosen)).run(smoke)
+        planned = gather.from_nodes(session, str(chosen)).decide(smoke)
         if planned.findings:
             raise Refusal(*planned.findings)
-        run = loaded.as_run(smoke, planned.flags[serve_flags.OFFLOAD_FLAG], planned.layer_split)
+        run = loaded.as_run(smoke, planned.value, planned.layer_split)
     processes, variables = launches.of(run, fleet).processes, run.env | running.split_environment(run.split())
     settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
     lines = [" ".join([*settings, shlex.join(each.argv)]) for each in processes]

@@ -14,7 +14,7 @@ from sublet import engines
 from sublet.engines import serve_flags
 from sublet.trial import named
 
-_SHARE_FLAGS = [each.share_flag for each in engines.known().values()]
+_SHARE_FLAGS = [each.share_flag for each in engines.known().values() if each.share_flag]
 _COUNT_FLAGS = (*serve_flags.GPU_COUNT_FLAGS, serve_flags.CONTEXT_PARALLEL_FLAG)
 _NUMERIC_FLAGS = (*_COUNT_FLAGS, "port", *_SHARE_FLAGS)
 # vLLM's, as of 0.36.0, and SGLang's for the parallel sizes.
@@ -43,6 +43,14 @@ _SHORT_FLAGS = {
     "q": "quantization",
     "r": "node-rank",
     "sc": "speculative-config",
+    # llama.cpp's
+    **dict.fromkeys(("ngl", "gpu-layers"), "n-gpu-layers"),
+    **dict(
+        pair.split("=")
+        for pair in """b=batch-size c=ctx-size cmoe=cpu-moe ctk=cache-type-k ctv=cache-type-v fa=flash-attn
+        kvu=kv-unified mg=main-gpu ncmoe=n-cpu-moe np=parallel ot=override-tensor sm=split-mode t=threads
+        tb=threads-batch ts=tensor-split ub=ubatch-size""".split()  # noqa: SIM905
+    ),
 }
 # vLLM takes any unambiguous beginning of a flag, and sublet must still know these.
 _ABBREVIATED = (*serve_flags.GPU_COUNT_FLAGS[:2], "gpu-memory-utilization")

@@ -18,6 +18,7 @@ Kind = Literal["file", "settings", "adapter", "checkpoint"]
 MOST_FILE_BYTES = 16 << 20
 _PLAIN: dict[str, Kind] = {
     "chat-template": "file",
+    "chat-template-file": "file",
     "tool-parser-plugin": "file",
     "reasoning-parser-plugin": "file",
     "log-config-file": "file",

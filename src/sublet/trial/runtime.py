@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from sublet import engines
 from sublet.engines import Engine, serve_flags
 from sublet.launch.launch import Process
 from sublet.trial import builds, image_name
-from sublet.trial.values import Day, Index, Location, Release, ReleaseOrWheel, Section, Text, Wheel
+from sublet.trial.values import Day, Index, Location, Release, ReleaseOrWheel, Section, Text, Wheel, release_or_wheel
 from sublet_node import files, layout
 
 RELEASE_KEYS = {each.release_key: each for each in engines.known().values()}
@@ -26,10 +26,12 @@ def _add_release_keys(schema: dict[str, Any]) -> None:
 class Runtime(Section):
     # Each engine brings the key for its release.
     model_config = ConfigDict(extra="allow", json_schema_extra=_add_release_keys)
-    __pydantic_extra__: dict[str, ReleaseOrWheel] = Field(init=False)
+    __pydantic_extra__: dict[str, str] = Field(init=False)
+    _of_image: str = PrivateAttr(engines.DEFAULT)  # the engine, which no release names
 
     image: str | None = Field(
-        default=None, description="A container image that has vLLM, in place of every other key but `lock`."
+        default=None,
+        description="A container image that has vLLM or llama.cpp, in place of every other key but `lock`.",
     )
     python: Release | None = Field(default=None, description="The exact release of Python, in quotes.")
     ray: Release | None = Field(default=None, description="The exact release of Ray. With none, vLLM runs without it.")
@@ -51,6 +53,23 @@ class Runtime(Section):
     @classmethod
     def key_names(cls) -> list[str]:
         return list(dict.fromkeys([*cls.model_fields, *RELEASE_KEYS]))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_engines_release(cls, data: Any, info: ValidationInfo) -> Any:
+        """Each engine says how its releases are written. One that is no Python package needs no `python`."""
+        if not isinstance(data, dict):
+            return data
+        data = dict(data)
+        for key in (key for key in list(data) if str(key).replace("-", "_") in RELEASE_KEYS.keys() - cls.model_fields):
+            engine = RELEASE_KEYS[key.replace("-", "_")]
+            try:
+                data[key] = release_or_wheel(data[key], info, engine.release_form)
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from error
+            if engine.usual_python and not data.get("image"):
+                data.setdefault("python", engine.usual_python)
+        return data
 
     @field_validator("image")
     @classmethod
@@ -87,8 +106,13 @@ class Runtime(Section):
     def engine(self) -> Engine:
         """A trial's runtime has the release of its own engine, and of no other."""
         if self.image:
-            return engines.known()[engines.DEFAULT]
+            return engines.known()[self._of_image]
         return next(each for key, each in RELEASE_KEYS.items() if key in self.releases())
+
+    def running(self, engine: str) -> Self:
+        """This image, as that engine's."""
+        (copy := self.model_copy())._of_image = engine
+        return copy
 
     @property
     def release(self) -> str:
@@ -115,7 +139,7 @@ class Runtime(Section):
     @property
     def is_adoptable(self) -> bool:
         """Whether releases alone tell if an existing environment is this one."""
-        return not (self.image or self.indexes or self.wheels())
+        return not (self.image or self.indexes or self.wheels() or self.engine.usual_python)
 
     def wrap(self, process: Process) -> Process:
         """That process, run in this runtime."""

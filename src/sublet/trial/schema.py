@@ -1,8 +1,6 @@
 """What a trial file holds: one model, one runtime and one set of serve flags."""
 
 import difflib
-import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,12 +17,12 @@ from sublet import engines
 from sublet.engines import serve_flags
 from sublet.trial import diffs
 from sublet.trial.flags import Flags, is_loopback
+from sublet.trial.model import Model
 from sublet.trial.runtime import Runtime
-from sublet.trial.values import HUB_ID, Duration, Lease, Location, Patterns, Section, Split, Text, beside_trial
+from sublet.trial.values import Duration, Lease, Location, Section, Split, Text, beside_trial
 from sublet.trial.variables import Variables
 from sublet_node.findings import WAIVABLE
 
-ON_NODE = re.compile(r"(\w[\w.-]*):(/(?!/).*)", re.DOTALL)
 _PATCHES = [name for each in engines.known().values() for name in each.patches]
 
 
@@ -35,58 +33,6 @@ def _one_of(name: str, known: list[str]) -> str:
             f"{name!r} is not one of {', '.join(known)}" + (f"; did you mean {close[0]}?" if close else "")
         )
     return name
-
-
-class Model(Section):
-    # Before source, whose validator reads it.
-    shared: bool = Field(
-        default=False, description="Whether every GPU node mounts the source. It is then verified, and not copied."
-    )
-    source: Text = Field(description="A hub id, a folder on the controller, or `NODE:/folder`.")
-    revision: Text = Field(
-        default="main",
-        description="A branch, tag or commit. It is resolved once and kept; to move on, give the new commit.",
-    )
-    include: Patterns = Field(
-        default=[], description="Patterns for the files to stage, such as `*.json`; with none, all are staged."
-    )
-    exclude: Patterns = Field(default=[], description="Patterns for the files to leave out, such as `original/`.")
-
-    @field_validator("source")
-    @classmethod
-    def _folder_or_hub_id(cls, source: str, info: ValidationInfo) -> str:
-        if info.data.get("shared"):
-            if not source.startswith("/"):
-                raise ValueError("with shared, give the absolute path at which the GPU nodes mount it")
-            return os.path.normpath(source)
-        if on_node := ON_NODE.fullmatch(source):
-            return f"{on_node[1]}:{os.path.normpath(on_node[2])}"
-        folder = beside_trial(Path(source), info)
-        if source.startswith(("/", ".", "~")) or os.path.isdir(folder):
-            return str(folder)
-        if not HUB_ID.fullmatch(source):
-            raise ValueError(
-                f"{source!r} is neither a folder nor a hub id; write ./folder, NODE:/folder or Qwen/Qwen3-8B"
-            )
-        return source
-
-    @property
-    def is_folder(self) -> bool:
-        return self.folder.startswith("/")
-
-    @property
-    def node(self) -> str | None:
-        """The one node that has the folder."""
-        on_node = ON_NODE.fullmatch(self.source)
-        return on_node[1] if on_node else None
-
-    @property
-    def folder(self) -> str:
-        return self.source.partition(":")[2] if self.node else self.source
-
-    @property
-    def is_on_nodes(self) -> bool:
-        return self.shared or self.node is not None
 
 
 class KnownAnswer(Section):
@@ -155,9 +101,10 @@ class Trial(Section):
     @classmethod
     def _for_the_engine(cls, runtime: Runtime, info: ValidationInfo) -> Runtime:
         if runtime.image:
-            if (name := info.data.get("engine", engines.DEFAULT)) != runtime.engine.name:
-                raise ValueError(f"an image can run {runtime.engine.name}, but not {name}")
-            return runtime
+            able = [name for name, each in engines.known().items() if name == engines.DEFAULT or each.describe_image]
+            if (name := info.data.get("engine", engines.DEFAULT)) not in able:
+                raise ValueError(f"an image can run {' or '.join(sorted(able, reverse=True))}, but not {name}")
+            return runtime.running(name)
         if chosen := engines.known().get(info.data.get("engine", "")):
             needed = ["python", *["ray"] * (chosen.uses_ray and bool(runtime.ray)), chosen.release_key]
             if (given := list(runtime.releases())) != needed:
@@ -206,9 +153,11 @@ class Trial(Section):
         for key in (key for each in engines.known().values() for key in each.own_keys if key not in chosen.own_keys):
             if getattr(self, key) or getattr(self.smoke, key, None):
                 yield f"{key} has no meaning"
+        if self.model.choice and not chosen.reads_gguf:
+            yield "model.source cannot be GGUF; set engine: llama-cpp"
         for flags in (self.flags(), self.flags(smoke=True)):
-            if serve_flags.wants_auto_offload(flags) and not chosen.is_planned:
-                yield f"{serve_flags.OFFLOAD_FLAG} cannot be auto, since trial.plan cannot size it"
+            if (flag := serve_flags.auto_flag(flags)) and flag != chosen.auto_flag:
+                yield f"{flag} cannot be auto, since trial.plan cannot size it"
             yield from chosen.conflicts(flags, self.runtime.releases())
             yield from chosen.problems(flags, bool(self.api_key_file))
 
@@ -219,10 +168,10 @@ class Trial(Section):
         return [diffs.read(Path(each)) for each in self.patches if diffs.is_diff(each)]
 
     def as_run(self, smoke: bool = False, offload_gb: float | None = None, split: Sequence[int] | None = None) -> Self:
-        """One of its two runs, as a trial of its own. An offload of auto becomes `offload_gb`."""
+        """One of its two runs, as a trial of its own. Its flag that is auto becomes `offload_gb`."""
         flags = self.flags(smoke)
-        if serve_flags.wants_auto_offload(flags):
-            flags[serve_flags.OFFLOAD_FLAG] = offload_gb or 0
+        if flag := serve_flags.auto_flag(flags):
+            flags[flag] = offload_gb or 0
         return self.model_copy(update={"serve": flags, "layer_split": split or self.split(smoke), "smoke": None})
 
     def split(self, smoke: bool = False) -> list[int] | None:
@@ -234,8 +183,8 @@ class Trial(Section):
 
     def flags(self, smoke: bool = False) -> dict[str, Any]:
         """The trial's flags over our defaults; for the smoke run, its own over those."""
-        name = Path(self.model.source).name if self.model.is_folder else self.model.source
-        flags = {"served-model-name": name, **self.runtime.engine.defaults(self.runtime.releases()), **self.serve}
+        defaults = self.runtime.engine.defaults(self.runtime.releases())
+        flags = {"served-model-name": self.model.name, **defaults, **self.serve}
         if smoke and self.smoke:
             flags.update(self.smoke.serve)
         return {key: value for key, value in flags.items() if key not in ("model", "revision")}

@@ -72,7 +72,12 @@ def _requirement(value: str, info: ValidationInfo) -> str:
     return value
 
 
-def _release_or_wheel(value: Any, info: ValidationInfo) -> Any:
+def release_or_wheel(value: Any, info: ValidationInfo, form: tuple[str, str] | None = None) -> Any:
+    """`form` is for releases that are not Python's: a pattern whose group is the release, and an example."""
+    if form:
+        if not (parts := re.fullmatch(form[0], str(value))):
+            raise ValueError(f'give the exact release, like "{form[1]}", not {value!r}')
+        return parts[1]
     return _wheel(value, info) if isinstance(value, str) and builds.is_build(value) else _release(value)
 
 
@@ -84,7 +89,7 @@ def beside_trial(value: Path, info: ValidationInfo) -> Path:
 
 
 Release = Annotated[str, BeforeValidator(_release)]
-ReleaseOrWheel = Annotated[str, BeforeValidator(_release_or_wheel)]
+ReleaseOrWheel = Annotated[str, BeforeValidator(lambda value, info: release_or_wheel(value, info))]
 Index = Annotated[str, AfterValidator(builds.checked_url)]
 Duration = Annotated[str, BeforeValidator(_duration)]
 Text = Annotated[str, Field(min_length=1)]

@@ -136,6 +136,11 @@ MISLEADING = {
         "Waiting for creating a placement group of specs for 70 seconds.",
         "trial.ray",
     ),
+    "ranks": (
+        ["KeyError: 'model.layers.24.self_attn.attn'"],
+        "KeyError: 'model.layers.24.self_attn.attn'",
+        "ray-worker-ranks",
+    ),
     "silence": ([NCCL], "it got no further than 'vLLM is using nccl==2.27.5'", "NCCL_P2P_DISABLE"),
 }
 

@@ -62,7 +62,7 @@ def test_samples_are_locked_and_use_the_reference_trials_weights(name, held, abs
     found = {each.name: each.version for each in lock.obtain(loaded.runtime, "x86_64").packages}
     assert held.items() <= found.items() and not absent & set(found)
     assert "/" not in loaded.runtime.lock.read_text()
-    assert (loaded.patches, served(loaded)["environment"]) == ([], PATIENCE)
+    assert (loaded.patches, served(loaded)["environment"]) == ([], PATIENCE if loaded.runtime.vllm else {})
     assert contents.key(loaded.model) == contents.key(trial.load(trial.find("qwen3.5-397b")).model)
 
 

@@ -52,7 +52,9 @@ def test_the_runbook_serves_by_hand_with_the_reference_trials_flags():
 
 
 def test_every_finding_has_a_page_and_every_page_a_finding():
-    named = re.compile(r'(?:refusal\(|Finding\(|"id": |id = |RESIDUE = )\s*"([a-z-]+)"|[ {]id: ([a-z]+-[a-z-]+)[,\n]')
+    named = re.compile(
+        r'(?:refusal\(|Finding\(|"id": |id = |RESIDUE = |ID = )\s*"([a-z-]+)"|[ {]id: ([a-z]+-[a-z-]+)[,\n]'
+    )
     raised = {python or role for file in SOURCES for python, role in named.findall(file.read_text())}
     assert raised == {page.stem for page in ROOT.glob("runbooks/failures/*.md")}
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 from itertools import cycle, islice
 
-from .. import client
 from ..findings import refusal
+from . import tokenizer
 from .stream import Target
 
 SENTENCES = (
@@ -28,12 +27,10 @@ def make(target: Target, stream: int, prompt_tokens: int, output_tokens: int) ->
     words = cycle(" ".join(SENTENCES[first:] + SENTENCES[:first]).split())
     text = " ".join([f"{secrets.randbelow(10**8):08}.", *islice(words, prompt_tokens)])
     try:
-        body = {"model": target.model, "prompt": text}
-        reply = json.loads(client.fetch(f"{target.url}/tokenize", body, target.key_file, 60))
-        tokens, context = list(reply["tokens"]), int(reply["max_model_len"])
-    except (OSError, LookupError, TypeError, ValueError):
+        tokens, context = tokenizer.encode(target, text)
+    except OSError:
         return text  # about that long; the record has the server's own count
     if prompt_tokens + output_tokens > context:
         message = f"{prompt_tokens} tokens of prompt and {output_tokens} of output exceed the context of {context}"
-        raise refusal("bad-argument", message, "Ask for fewer, or raise max-model-len.")
+        raise refusal("bad-argument", message, "Ask for fewer, or raise max-model-len or ctx-size.")
     return tokens[:prompt_tokens]

@@ -33,7 +33,7 @@ def note_launch(served: Served, script: str, trial: Any, output_tokens: int, lim
     names = []
     with suppress(OSError):
         names = [gpu["name"] for gpu in gpus.listing().values()]
-    target = _target(served, max(server.ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
+    target = target_of(served, max(server.ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT)))
     is_fresh = not (witness.logged_requests(served["log"]) or witness.prompt_tokens(target))
     about = {
         "launch": _launch(),
@@ -101,12 +101,12 @@ def this_launch(served: Served, name: str = LAUNCHES) -> dict[str, Any] | None:
 
 def check(served: Served, load: dict[str, int]) -> None:
     """Before anything is started for a benchmark."""
-    with _alone(served):
+    with alone(served):
         found = server.state()
     if found["state"] != "serving":
         message = f"The server cannot be measured: {found.get('problem') or 'it is still loading'}"
         raise refusal("bench-failed", message, "Run invoke trial.bringup.")
-    prompts.make(_target(served), 0, load["prompt_tokens"], load["output_tokens"])
+    prompts.make(target_of(served), 0, load["prompt_tokens"], load["output_tokens"])
 
 
 def note_bench(served: Served, about: dict[str, Any]) -> None:
@@ -114,8 +114,8 @@ def note_bench(served: Served, about: dict[str, Any]) -> None:
 
 
 def run_pass(served: Served, names: dict[str, Any], load: dict[str, int]) -> list[dict[str, Any]]:
-    with _alone(served):
-        launch, target = _launch(), _target(served)
+    with alone(served):
+        launch, target = _launch(), target_of(served)
         before = witness.prompt_tokens(target)
         records = passes.run(target, load["streams"], load["prompt_tokens"], load["output_tokens"], _operator_is_gone)
         after, ours = witness.prompt_tokens(target), [each["prompt_tokens"] for each in records]
@@ -125,7 +125,7 @@ def run_pass(served: Served, names: dict[str, Any], load: dict[str, int]) -> lis
     return records
 
 
-def _target(served: Served, patience: float = stream.Target.patience) -> stream.Target:
+def target_of(served: Served, patience: float = stream.Target.patience) -> stream.Target:
     key_file = layout.API_KEY if served["has_key"] else None
     return stream.Target(client.address(served["host"], served["port"]), served["model"], key_file, patience)
 
@@ -151,13 +151,13 @@ def _operator_is_gone() -> bool:
 
 
 @contextmanager
-def _alone(served: Served) -> Iterator[None]:
+def alone(served: Served) -> Iterator[None]:
     descriptor = os.open(os.path.dirname(served["log"]), os.O_RDONLY)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
-            message = "Another benchmark is sending requests, which would spoil both"
+            message = "Another measurement is sending requests, which would spoil both"
             raise refusal("bench-failed", message, "Run this again when it has ended.") from error
         yield
     finally:

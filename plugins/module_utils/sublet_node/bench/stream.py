@@ -31,6 +31,7 @@ def request(target: Target, prompt: str | list[int], output_tokens: int) -> dict
         "temperature": 0,
         "ignore_eos": True,
         "cache_salt": secrets.token_hex(16),
+        "cache_prompt": False,  # llama.cpp's way of saying so
         "stream": True,
         "stream_options": {"include_usage": True},
     }
@@ -87,5 +88,8 @@ class _Reply:
         for choice in chunk.get("choices") or []:
             if choice.get("finish_reason") in ("abort", "error"):
                 raise OSError(f"the server ended the stream with {choice['finish_reason']}")
+            counted = self.usage.get("completion_tokens")
+            if choice.get("finish_reason") and not choice["text"] and counted and counted <= len(self.arrivals):
+                continue  # llama.cpp ends with a chunk that has no token.
             self.arrivals.append(now)
             self.texts.append(str(choice["text"] or ""))

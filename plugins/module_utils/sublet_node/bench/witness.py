@@ -18,7 +18,7 @@ def logged_requests(log: str) -> int:
 
 def prompt_tokens(target: Target) -> float | None:
     try:
-        counts = _PROMPT_COUNTER.findall(client.fetch(f"{target.url}/metrics").decode())
+        counts = _PROMPT_COUNTER.findall(client.fetch(f"{target.url}/metrics", key_file=target.key_file).decode())
         return sum(map(float, counts)) if counts else None
     except (OSError, ValueError):
         return None

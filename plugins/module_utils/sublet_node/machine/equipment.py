@@ -46,7 +46,7 @@ def findings(host: Host, wanted: Settings) -> Iterator[Finding]:
     capabilities = {(gpu["capability"] or 0, gpu["minor"] or 0) for gpu in compiling}
     chosen = host["env"].get("CC")
     for names in [(str(chosen),) if chosen else ("gcc", "clang"), *([("g++",)] if capabilities else [])]:
-        if not any(shutil.which(name, path=search) for name in names):
+        if wanted.get("compiles", True) and not any(shutil.which(name, path=search) for name in names):
             message = f"There is no {' or '.join(names)}, and {engine} compiles kernels as it starts"
             yield Finding("compiler-missing", message, wanted["c_fix"])
     if capabilities and (problem := _nvcc_problem(host, max(capabilities))):

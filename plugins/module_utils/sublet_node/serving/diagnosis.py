@@ -93,7 +93,8 @@ def remarks(lines: Sequence[str], served: Served) -> Iterator[Finding]:
     for remark in served.get("remarks", []):
         by_node = {_node(lines, index, served): line for index, line in enumerate(lines) if remark["line"] in line}
         for node, line in by_node.items():
-            yield Finding(remark["id"], f"vLLM says: {line[line.index(remark['line']) :][:600]}", remark["fix"], node)
+            said = line[line.index(remark["line"]) :][:600]
+            yield Finding(remark["id"], f"{remark.get('who', 'vLLM')} says: {said}", remark["fix"], node)
 
 
 def _quoted(lines: Sequence[str], known: str) -> str:

@@ -19,6 +19,8 @@ from ..machine import shm
 from ..records import Json
 from . import container
 
+_SHELL = "#!/bin/sh"
+
 
 @dataclass(frozen=True)
 class Place:
@@ -36,7 +38,10 @@ class Place:
 def run(
     script: str, argument: Any, place: Place, timeout: int = 300, shadow: Callable[[str], None] | None = None
 ) -> Any:
-    """The script prints its result as a line of JSON. `shadow` fills a folder that it imports from first."""
+    """The script prints its result as a line of JSON. `shadow` fills a folder that it imports from first.
+
+    A shell script gets each item of the argument as a word, and one that is a list as a command line.
+    """
     identity = system.as_user(place.user)
     with tempfile.TemporaryDirectory(prefix="sublet-") as scratch:
         os.chmod(scratch, 0o755)  # It stays root's, so that the user cannot redirect what root writes here.
@@ -47,6 +52,8 @@ def run(
             shadow(patched := f"{scratch}/patched")
             env["PYTHONPATH"] = ":".join(filter(None, [patched, env.get("PYTHONPATH")]))
         words = ["-B", "-c", script, json.dumps(argument)]
+        if script.startswith(_SHELL):
+            words = ["/bin/sh", "-c", script, "sh", *(e if isinstance(e, str) else shlex.join(e) for e in argument)]
         done = _in_image(words, place, env, scratch, timeout) if place.image else _on_node(words, place, env, timeout)
     results = [line for line in done.stdout.splitlines() if line.startswith('{"')]
     if done.returncode or not results:
@@ -63,8 +70,11 @@ def _on_node(words: list[str], place: Place, env: Json, timeout: int) -> subproc
         with suppress(OSError):
             os.unlink(f"{shm.PATH}/__KMP_REGISTERED_LIB_{pid}_{identity['user']}")
 
-    argv = [*([f"{place.prefix}/bin/python"] if place.prefix else in_units), *words]
-    return system.run(argv, timeout, clear_up, env={"PATH": system.SEARCH_PATH} | env, **identity)
+    if words[0] == "/bin/sh":
+        env = {**env, "PATH": f"{place.prefix}/bin:{system.SEARCH_PATH}"}
+    else:
+        words = [*([f"{place.prefix}/bin/python"] if place.prefix else in_units), *words]
+    return system.run(words, timeout, clear_up, env={"PATH": system.SEARCH_PATH} | env, **identity)
 
 
 def _in_image(
@@ -74,7 +84,7 @@ def _in_image(
     assert place.image
     env = {"USER": place.user, **{name: value for name, value in env.items() if name != "PATH"}}
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
-    command = shlex.join(["timeout", "-s", "KILL", str(timeout), "python3", *words])
+    command = shlex.join(["timeout", "-s", "KILL", str(timeout), *["python3"] * (words[0] != "/bin/sh"), *words])
     Path(scratch, "probe.sh").write_text(f'{exports}cd "$HOME"\nexec {command}\n', encoding="utf-8")
     name, identity = f"sublet-probe-{secrets.token_hex(4)}", system.as_user(place.user)
     mounts = {**dict.fromkeys([*place.readable, scratch], "ro"), env["HOME"]: "rw"}

@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any
 
 from .. import client, files, layout, system
+from ..bench import tokenizer
+from ..bench.stream import Target
 from ..findings import Finding, Refusal, conclude, refusal
 from ..ledger import checks
 from . import diagnosis, logs, soundness
@@ -112,7 +114,9 @@ def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]
     patience = max(ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT))
     try:
         answer = known_answer(served, patience)
-        context = soundness.context_of(_url(served), layout.API_KEY if served["has_key"] else None)
+        context = tokenizer.context(
+            Target(_url(served), served["model"], layout.API_KEY if served["has_key"] else None)
+        )
         soundness.check(partial(ask, served, chat=False, timeout=patience), served["known_answer"], answer, context)
     except OSError as error:
         _raise_if_dead(served)

@@ -6,13 +6,10 @@ goes on with the same words. That takes decoding, where CUDA graphs are used, an
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import cycle, islice
 
-from .. import client
 from ..bench import prompts
 from ..findings import Refusal, refusal
 from ..records import Json
@@ -20,16 +17,10 @@ from ..records import Json
 Ask = Callable[[str, int], str]
 
 OWN_WORDS = ("river stone apple", "window garden horse", "silver mountain bread", "candle forest table")
-LONG_TOKENS, USUAL_CONTEXT = 4096, 2048
+LONG_TOKENS = 4096
 # The filler has about 1.2 tokens a word in large vocabularies. This leaves room for small ones.
 TOKENS_PER_WORD = 1.6
 FIX = "Do not trust this configuration. Try enforce-eager: true, another attention-backend, or kv-cache-dtype: auto."
-
-
-def context_of(url: str, key_file: str | None) -> int:
-    with suppress(OSError, LookupError, TypeError, ValueError):
-        return int(json.loads(client.fetch(f"{url}/v1/models", key_file=key_file))["data"][0]["max_model_len"])
-    return USUAL_CONTEXT
 
 
 def check(ask: Ask, known: Json, answer: str, context: int) -> None:

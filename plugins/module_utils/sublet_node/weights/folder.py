@@ -37,7 +37,7 @@ def verify(
     """With `stop_early`, damage that the headers show is reported without waiting for the hashes."""
     folder = Path(memo.folder)
     unreadable: list[Damage] = []
-    names = sorted(filter(is_wanted, _walk(folder, "", (), unreadable)))
+    names = sorted(filter(is_wanted, _walk(folder, "", (), unreadable, is_wanted)))
     listed = {name: each for name, each in _listed_hashes(folder).items() if is_wanted(name)}
     report = Report(damage=[each for each in unreadable if is_wanted(each.name)])
     report.damage += structure.of_checkpoint(names, lambda name: reading.opened(folder / name))
@@ -67,7 +67,9 @@ def _is_oversized(folder: Path, name: str) -> bool:
     return most is not None and (folder / name).stat().st_size > most
 
 
-def _walk(top: Path, inner: str, above: tuple[Path, ...], unreadable: list[Damage]) -> Iterator[str]:
+def _walk(
+    top: Path, inner: str, above: tuple[Path, ...], unreadable: list[Damage], is_wanted: Callable[[str], bool]
+) -> Iterator[str]:
     """Follows links, as a hub cache's snapshot needs, and leaves out hidden files."""
     path = top / inner
     try:
@@ -78,9 +80,9 @@ def _walk(top: Path, inner: str, above: tuple[Path, ...], unreadable: list[Damag
             raise OSError(0, "it is not a regular file")
         elif (real := path.resolve()) in above:
             raise OSError(0, "it is a link to a folder above it")
-        else:
+        elif not inner or is_wanted(f"{inner}/"):
             for name in (each for each in os.listdir(path) if not each.startswith(".")):
-                yield from _walk(top, f"{inner}/{name}".lstrip("/"), (*above, real), unreadable)
+                yield from _walk(top, f"{inner}/{name}".lstrip("/"), (*above, real), unreadable, is_wanted)
     except OSError as error:
         dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
         why = f"it is a link to {os.readlink(path)}, which is missing" if dangling else error.strerror

@@ -14,10 +14,12 @@ File = dict[str, Any]  # name, size and sha256
 
 
 def is_wanted(include: Sequence[str], exclude: Sequence[str], name: str) -> bool:
+    """A name that ends in a slash is a folder's, which is wanted if anything in it may be."""
+
     def matches(patterns: Sequence[str]) -> bool:
         return any(fnmatch.fnmatchcase(name, each + "*" * each.endswith("/")) for each in patterns)
 
-    return matches(include or ["*"]) and not matches(exclude)
+    return (name.endswith("/") or matches(include or ["*"])) and not matches(exclude)
 
 
 def confine(names: Sequence[str]) -> None:

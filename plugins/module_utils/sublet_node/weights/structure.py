@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, NamedTuple
 
 from .. import reading
-from . import safetensors
+from . import gguf, safetensors
 
 WEIGHTS = (".safetensors", ".bin", ".pt", ".gguf")
 CONFIGURATIONS = ("config.json", "params.json")
@@ -44,7 +44,8 @@ def of_checkpoint(names: Collection[str], opener: Opener) -> list[Damage]:
     found = {name: each for name, each in read.items() if isinstance(each, Damage)}
     held = {name: None if name in found else each for name, each in read.items()}
     indices = [name for name in names if name.endswith(_INDEX) and name not in found]
-    for damage in [*(each for index in indices for each in _against_index(index, held)), *_absences(names)]:
+    split = (Damage(*each) for each in gguf.mismatches({n: e for n, e in held.items() if isinstance(e, gguf.Header)}))
+    for damage in [*(each for index in indices for each in _against_index(index, held)), *split, *_absences(names)]:
         found.setdefault(damage.name, damage)
     return sorted(found.values())
 
@@ -69,7 +70,7 @@ def _check_size(name: str, size: int) -> None:
 
 
 def _of_file(name: str, opener: Opener) -> Any:
-    """What is wrong with it; or else a shard's tensors, an index's content, or None."""
+    """What is wrong with it; or else a shard's tensors, a GGUF's header, an index's content, or None."""
     is_needed = name.endswith(WEIGHTS) or most_bytes(name)
     if not is_needed and not name.endswith(".json"):
         return None
@@ -91,6 +92,8 @@ def _of_file(name: str, opener: Opener) -> Any:
                     return Damage(name, "wrong-kind", cause)
             if name.endswith(".safetensors"):
                 return set(safetensors.read_header(stream, size))
+            if name.endswith(gguf.SUFFIX):
+                return gguf.read_whole(stream, size)
             content = json.loads(stream.read(size)) if name.endswith(".json") else None
             return content if name.endswith(_INDEX) else None  # A tokenizer is too large to keep.
     except OSError as error:
@@ -140,7 +143,7 @@ def missing_shards(names: Collection[str]) -> Iterator[Damage]:
 def _absences(names: Collection[str]) -> Iterator[Damage]:
     """From the names alone."""
     yield from missing_shards(names)
-    if not set(CONFIGURATIONS) & set(names):
+    if not set(CONFIGURATIONS) & set(names) and not any(name.endswith(gguf.SUFFIX) for name in names):
         yield Damage(CONFIGURATIONS[0], "no-checkpoint", "is missing, so this is not a checkpoint")
     if not any(name.endswith(WEIGHTS) for name in names):
         yield Damage("*.safetensors", "no-checkpoint", "is missing: there are no weights, so this is not a checkpoint")

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from .. import reading
 from ..findings import refusal
-from . import safetensors, structure
+from . import gguf, safetensors, structure
 
 FORMAT = 1
 _INDEX = "model.safetensors.index.json"
@@ -22,6 +22,8 @@ _INDEX = "model.safetensors.index.json"
 def of_folder(folder: str, is_wanted: Callable[[str], bool] = lambda _: True) -> dict[str, Any]:
     try:
         names = list(filter(is_wanted, os.listdir(folder)))
+        if not any(name.endswith(structure.WEIGHTS) for name in names) and is_wanted("any/"):
+            names += filter(is_wanted, (str(each.relative_to(folder)) for each in Path(folder).glob("*/*.gguf")))
     except OSError as error:
         fix = "Correct model.source. A relative folder is taken from the trial file's."
         raise refusal("checkpoint-source", f"{folder} cannot be read: {error.strerror}", fix) from error
@@ -52,6 +54,20 @@ def summary(source: str, names: Collection[str], opener: structure.Opener, reade
             stream.seek(0)
             return _folded(json.loads(stream.read(safetensors.header_length(stream, size))))
 
+    def gguf_header(name: str) -> gguf.Header:
+        with opened(name) as stream:
+            size = stream.seek(0, os.SEEK_END)
+            stream.seek(0)
+            return gguf.read(stream, size)
+
+    if any(each.endswith(gguf.SUFFIX) for each in names) and not any(each.endswith(".safetensors") for each in names):
+        with ThreadPoolExecutor(readers) as pool:
+            parts = list(pool.map(gguf_header, _one_gguf(source, names)))
+        every = {name: tensor for part in parts for name, tensor in part.tensors.items()}
+        return {"format": FORMAT, "config": {}, "gguf": parts[0].metadata, "tensors": every}
+    if not names:
+        fix = "Check model.source, and any include or exclude."
+        raise refusal("checkpoint-source", f"{source} has no config.json, and no GGUF file that was asked for", fix)
     described = next((name for name in structure.CONFIGURATIONS if name in names), structure.CONFIGURATIONS[0])
     with opened(described) as stream:
         config = dict(structure.load_json(described, stream).items())
@@ -72,6 +88,17 @@ def summary(source: str, names: Collection[str], opener: structure.Opener, reade
                 earlier = tensors[name]["bytes"] if name in tensors and ".*." in name else 0
                 tensors[name] = {**tensor, "bytes": earlier + tensor["bytes"]}
     return {"format": FORMAT, "config": config, "tensors": tensors}
+
+
+def _one_gguf(source: str, names: Collection[str]) -> list[str]:
+    """Its files, the first one first."""
+    if absent := next(structure.missing_shards(names), None):
+        raise refusal("checkpoint-damaged", f"{source}: {absent.name} {absent.cause}", "Fetch that file again.")
+    if len(models := sorted(filter(gguf.is_first, names))) != 1:
+        fix = "Name one file or quantization in model.source, or leave the others out with model.exclude."
+        raise refusal("bad-trial", f"{source} holds {len(models)} GGUF models: {', '.join(models[:8])}", fix)
+    shard = gguf.SHARD.fullmatch(models[0])
+    return [f"{shard[1]}-{n:05}-of-{shard[3]}.gguf" for n in range(1, int(shard[3]) + 1)] if shard else models
 
 
 def _is_one_series(shards: Collection[str]) -> bool:

@@ -35,6 +35,7 @@ class Vllm(Engine):
 
     uses_ray = True
     is_planned = True
+    auto_flag = serve_flags.OFFLOAD_FLAG
     is_rehearsed = True
     patches = patching.PATCHES
     own_keys = ("patches", "layer_split", "moe_configs")

@@ -161,6 +161,8 @@ _SYMPTOMS: list[tuple[dict[str, str], list[str]]] = [
         ["RayChannelTimeoutError", "TimeoutError: RPC call to"],
     ),
     (_UNPLACED, _LONG_UNPLACED),
+    # A KeyError on the name of another stage's layer.
+    ({"id": "ray-ranks", "fix": f"On Ray with three GPU nodes: {RANKS_FIX}"}, [".self_attn.attn'", ".linear_attn'"]),
 ]
 KNOWN_CAUSES = [
     {

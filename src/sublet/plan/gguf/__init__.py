@@ -1,0 +1,1 @@
+"""The plan for llama.cpp, from a GGUF's header."""

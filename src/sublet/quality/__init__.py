@@ -1,0 +1,1 @@
+"""Whether a server is still right: its token probabilities, set against a trusted one's. See docs/quality.md."""

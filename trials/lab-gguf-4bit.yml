@@ -1,0 +1,23 @@
+# lab-gguf at 4 bits, for its sweep.
+engine: llama-cpp
+
+model:
+  source: ~/.cache/sublet/gguf/granite-3.1-1b-a400m-Q4_0.gguf
+
+runtime:
+  llama_cpp: "9222"
+  conda: ["llama.cpp * cpu*"]
+  lock: locks/lab-gguf.json
+
+serve:
+  ctx-size: 2048
+  parallel: 4
+  n-cpu-moe: auto
+  threads: 1
+
+# This build has no CUDA, and no vector instructions beyond SSE3.
+waive: [slow-build]
+
+object_store: 256MiB
+start_timeout: 5m
+lease: 2h
