@@ -50,6 +50,7 @@ class Engine(ABC):
     patches: Mapping[str, Mapping[str, str]] = {}  # by name, as roles/vllm_patch reads them
 
     # Its log, as sublet_node.diagnosis reads it.
+    signatures: Sequence[str] = ()  # words that only its log has
     fatal_lines: Sequence[str] = ()
     known_causes: Sequence[Mapping[str, Any]] = ()
     echoes: Sequence[str] = ()  # exceptions that only say that something else has failed

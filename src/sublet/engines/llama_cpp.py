@@ -93,6 +93,7 @@ class LlamaCpp(Engine):
     release_form = (r"b?(\d{4,6})", "9222")
     usual_python = "3.12.3"
 
+    signatures = ("llama_model_load", "ggml_cuda_init", "ggml_backend_", " srv  ", "error: invalid argument: -")
     fatal_lines = ("exiting due to", "GGML_ASSERT(", "CUDA error:")
     known_causes = [{"line": line, **cause} for line, cause in _CAUSES.items()]
     milestones = ("server is listening on",)

@@ -73,6 +73,7 @@ class SglangKt(Engine):
     unguarded = "/health_generate, which runs inference, and /metrics"
     nvcc_fix = _NVCC_FIX
 
+    signatures = ("server_args=ServerArgs(", "sglang/srt/")
     fatal_lines = ("Scheduler hit an exception", "Received sigquit from a child process")
     known_causes = [{"line": line, **cause} for line, cause in _CAUSES.items()]
     memory_lines = ("Load weight end", "KV Cache is allocated")

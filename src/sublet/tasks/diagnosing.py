@@ -12,14 +12,17 @@ from sublet_node.findings import refusal
 LONGEST_LOG = 32 << 20
 
 
-@command(log="The server's log; /dev/stdin reads a pipe.", engine="The engine that wrote it. Default: vllm.")
+@command(
+    log="The server's log; /dev/stdin reads a pipe.",
+    engine="The engine that wrote it. Default: the one that the log shows, else vllm.",
+)
 def diagnose(_: Context, log: str, engine: Text = None, json: bool = False) -> None:
     """Say why a server failed, from any log of it. Touches no node. Exits 1 if it finds a failure."""
     from sublet import console, engines
     from sublet_node import reading
     from sublet_node.serving import diagnosis, logs
 
-    if not (chosen := engines.known().get(engine or engines.DEFAULT)):
+    if engine and engine not in engines.known():
         raise refusal("bad-argument", f"There is no engine {engine!r}", f"Use one of {', '.join(engines.known())}.")
     try:
         text = reading.file_or_pipe(os.path.expanduser(log), LONGEST_LOG).decode("utf-8-sig", errors="replace")
@@ -30,6 +33,8 @@ def diagnose(_: Context, log: str, engine: Text = None, json: bool = False) -> N
     if "\0" in text.partition("\n")[0] or not (lines := logs.latest_start(text)):
         what = "not UTF-8 text" if "\0" in text else "empty"
         raise refusal("bad-argument", f"{log} is {what}", "Give the server's output as plain text, uncompressed.")
+    signed = (name for name, each in engines.known().items() if any(mark in text for mark in each.signatures))
+    chosen = engines.known()[engine or next(signed, engines.DEFAULT)]
     if not (found := diagnosis.of_log(lines, chosen.log_guide())):
         last = logs.cause(lines[-1:])
         console.show({"findings": [], "last_line": last}, [f"It shows no failure. Its last line is: {last}"], json)

@@ -7,7 +7,9 @@ pytestmark = [pytest.mark.lab, pytest.mark.full]
 
 
 def test_it_is_refused_until_the_trial_has_the_patch_and_then_serves(rig, node_c):
-    node_c.check_output("echo 1 > /etc/lab-gpus")
+    stored = "ls -d /data/sublet/environments/* /data/sublet/checkpoints/* 2> /dev/null"
+    before = set(node_c.run(stored).stdout.split())
+    node_c.check_output("echo 1 > /etc/lab-gpus && cp -a /data/sublet/runtimes /var/tmp/runtimes")
     try:
         lent = rig(["node-b", "node-a", "node-c"], real=True)
         (lent.inventory / "host_vars/node-c.yml").write_text("sublet_gpus: [0]\n")
@@ -19,4 +21,5 @@ def test_it_is_refused_until_the_trial_has_the_patch_and_then_serves(rig, node_c
         lent.invoke("trial.teardown")
         lent.assert_as_found()
     finally:
-        node_c.check_output("rm /etc/lab-gpus")
+        added = " ".join(set(node_c.run(stored).stdout.split()) - before)
+        node_c.check_output(f"rm -r /etc/lab-gpus /data/sublet/runtimes {added} && mv /var/tmp/runtimes /data/sublet")

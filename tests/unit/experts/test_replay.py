@@ -118,6 +118,13 @@ def test_the_verdict(memory_mib, link_mib, answer, ceiling):
     routing = one_layer(*[[0, 1]] * 10, expert_bytes=[MIB], dense_bytes=10 * MIB)
     verdict = locality.report(routing, [], locality.Machine(memory_mib * MIB, link_mib * MIB, 5))["verdict"]
     assert (verdict["answer"], verdict["most_tokens_per_second"]) == (answer, ceiling)
+    suggested = {
+        "fits": {"vllm": {"cpu-offload-gb": 0}},
+        "stream": {"vllm": {"cpu-offload-gb": 1, "cpu-offload-params": ["experts"]}},
+        "cache": {"llama-cpp": {"cpu-moe": True, "moe-cache-mib": 2}},
+        "too-slow": {"llama-cpp": {"n-cpu-moe": 1}},
+    }
+    assert verdict["engines"] == suggested.get(answer, {})
 
 
 @pytest.mark.parametrize(("link_mib", "said"), [(0.02, "0.01"), (9.94, "4.97"), (3000, "1,500")])

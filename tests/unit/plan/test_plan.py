@@ -269,3 +269,12 @@ def test_the_least_offload_is_the_least_and_the_recommendation_fits(cards, layer
     pasted = report.of(made)["recommended"]
     serve = {**pasted["serve"], "max-num-batched-tokens": 512}
     assert planner(summary, *fleet, layer_split=pasted.get("layer_split"), **serve).run().findings == []
+
+
+def test_an_offloaded_model_is_told_what_else_would_work():
+    shown = report.of(reference())
+    found, cpu = shown["alternatives"], shown["alternatives"]["cpu_experts"]
+    assert 239e9 < found["weights_that_fit"] < 3 * CARD * GIB and 4.5 < found["bits_that_fit"] < 6
+    assert cpu["bytes_per_token"] == cpu["ram"] * 10 // 512
+    assert cpu["ceilings"]["12 channels"] > 22.5  # what others have measured
+    assert "so try a 4-bit one" in " ".join(" ".join(text.lines(shown)).split())

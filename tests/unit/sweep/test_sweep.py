@@ -2,13 +2,14 @@
 
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import headers
 import made_run
 import pytest
 import yaml
-from cli import invoke_json
+from cli import invoke_json, lab_trial
 from stand_ins import refused
 from unit.plan.test_plan_command import EXAMPLE, trial
 
@@ -19,9 +20,12 @@ from sublet.measure import bench, runs
 from sublet.plan import machines
 from sublet.plan.planner import Planner
 from sublet.playing import runner
+from sublet.quality import checking, scoring
+from sublet.report import writing
+from sublet.runtime import lock
 from sublet.sweep import file, ranking, sweeping
 from sublet.sweep.record import Record
-from sublet_node.findings import Finding
+from sublet_node.findings import Finding, refusal
 
 VARIANTS = {name: {"serve": {"max-num-seqs": number}} for name, number in (("one", 1), ("two", 2), ("eight", 8))}
 HOST = {"is_head": True, "gpus": [0, 1, 2], "waive": [], "env": {}}
@@ -92,10 +96,22 @@ class Loan:
         self.file, self.folder = tmp_path / "mine.yml", made_run.write(paths.runs() / name, sent=[])
         self.sequences = 4
         monkeypatch.setattr(sweeping.time, "monotonic", lambda: self.now)
+        self.played, self.verdicts = [], {}
         monkeypatch.setattr(bench, "run", self.bench)
+        monkeypatch.setattr(checking, "run", self.quality)
+
+    def quality(self, _, wanted, *__):
+        """`verdicts` has one for a number of sequences, or the id of a refusal."""
+        if (verdict := self.verdicts.get(self.sequences, "same")) not in scoring.VERDICTS:
+            raise refusal(verdict, "It cannot be compared", "")
+        (recording := self.folder / "recording.json").touch()
+        whose = {"against": str(wanted)} if isinstance(wanted, Path) else {"file": str(recording)}
+        kl = [0, 0.05, 0.7][scoring.VERDICTS.index(verdict)]
+        return {"verdict": verdict, "sure": True, "kl": kl, "kl_range": [kl / 2, kl * 2], **whose}
 
     def play(self, *playbooks, trial=None, cancelled=None, **_):
         run = runner.Run()
+        self.played += [(Path(trial).stem, "quiet" in playbooks)] if trial else []
         if playbooks == ("clocks",):
             loan = {"id": self.name, "deadline": 0, "ends": time.time() + 7200 + self.lease - self.now}
             run.results["a"] = {"sublet_facts": {"loan": loan}, "sublet_clock": {"clock": {"ahead": 7200}}}
@@ -114,12 +130,15 @@ class Loan:
         launch = {"script": "", "trial": served, "seconds_since_start": 600}
         return runs.Measurement(runs.Run(self.folder), launch, made_run.bench(), made_run.requests(80 / self.sequences))
 
-    def sweep(self, variants=VARIANTS, earlier=None, retry=False, trial="lab"):
-        self.file.write_text(yaml.safe_dump({"variants": variants}, sort_keys=False))
+    def sweep(self, variants=VARIANTS, earlier=None, retry=False, trial="lab", **keys):
+        self.file.write_text(yaml.safe_dump({"variants": variants, **keys}, sort_keys=False))
         fleet = Fleet({"a": Node("a", HOST | {"hardware": {"gpu_memory": "96GiB", "ram": "512GiB"}})})
         base = trials.load(trials.find("lab")).model_copy(update={"serve": {"max-num-seqs": 4}})
         planner = Planner(base, headers.summary(headers.files(*headers.dense())), machines.of_fleet(fleet, {}))
-        record = Record(self.file, trial, planner, fleet)
+        own = str(lab_trial(self.file.parent, trial, serve=base.serve))
+        record = Record(
+            self.file, trial, planner, fleet, own, lambda path: replace(planner, trial=trials.load(Path(path)))
+        )
         record.take_up(self.folder, earlier, retry)
         self.starts.clear()
         self.findings = sweeping.Sweeper(self, record, self.name, {}).sweep()
@@ -185,3 +204,48 @@ def test_a_variant_that_makes_no_trial_is_refused_before_any_is_tried(loan):
     with refused("bad-trial", "mine.yml: odd: layer_split needs a number of layers for each of 1 stages"):
         held.sweep(VARIANTS | {"odd": {"layer_split": [16, 16]}})
     assert held.starts == []
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "keys", "winner"),
+    [
+        ({8: "close"}, {}, "eight"),
+        ({8: "close"}, {"quality": {"accept": "same"}}, "baseline"),
+        ({8: "different"}, {}, "baseline"),
+        ({8: "different"}, {"quality": False}, "eight"),
+        ({8: "tokenizer-differs"}, {}, "baseline"),
+        ({4: "quality-unknown", 8: "different"}, {}, "eight"),
+    ],
+)
+def test_the_fastest_wins_only_if_its_quality_passes(loan, verdicts, keys, winner):
+    (held := loan()).verdicts = verdicts
+    assert held.sweep({"eight": {"serve": {"max-num-seqs": 8}}}, **keys) == ["measured"] * 2
+    assert held.state["winner"] == winner
+    assert ("Not ranked, for their quality: eight." in "".join(ranking.describe(held.state))) == (winner == "baseline")
+
+
+def test_a_sweep_that_had_no_quality_check_records_the_baseline_before_it_goes_on(loan):
+    (held := loan()).verdicts = {8: "different"}
+    held.sweep({"two": {"serve": {"max-num-seqs": 2}}}, quality=False)
+    held.sweep({"two": {"serve": {"max-num-seqs": 2}}, "eight": {"serve": {"max-num-seqs": 8}}})
+    assert (held.starts, held.state["winner"]) == ([8, 4], "baseline")
+    text = Path(writing.write([held.folder], held.folder)[0]["markdown"]).read_text()
+    assert "different, 0.7000" in text and "speed against its quality" in text
+
+
+def test_another_trial_takes_every_step_and_so_does_the_way_back(loan, tmp_path):
+    lab_trial(tmp_path, "other", serve={"pipeline-parallel-size": 1, "cpu-offload-gb": 0, "max-num-seqs": 8})
+    variants = {"whole": {"trial": "./other.yml"}, "two": {"serve": {"max-num-seqs": 2}}}
+    held = loan()
+    assert held.sweep(variants) == ["measured"] * 3
+    switches = [name for name, is_switch in held.played if is_switch]
+    assert (switches, Path(held.state["winner_file"]).name) == (["other", "lab"], "other.yml")
+    with refused("bad-trial", "There is no trial 'absent'"):
+        held.sweep({"whole": {"trial": "absent"}})
+
+
+def test_the_sweep_for_the_reference_fleet_names_trials_that_load():
+    variants = file.load(file.find("qwen3.5-397b-fastest")).variants.values()
+    loaded = [trials.load(Path(each.trial)) for each in variants]
+    assert [each.engine for each in loaded] == ["vllm", "vllm", "llama-cpp"]
+    assert len({lock.obtain(each.runtime, "x86_64").model_dump_json() for each in loaded[:2]}) == 1
