@@ -16,6 +16,9 @@ serve:
   n-cpu-moe: auto
   threads: 1
 
+# With half its experts the model no longer knows the capital of France, and its sweep is to measure that.
+known_answer: {prompt: "Monday, Tuesday, Wednesday,", expect: Thursday}
+
 # This build has no CUDA, and no vector instructions beyond SSE3.
 waive: [slow-build]
 

@@ -36,7 +36,7 @@ MOVED: dict[str, list[str]] = {
     "tasks.files": ["tasks.trial_file"],
     "tasks.using": ["tasks.server"],
     "teardown": ["loan.teardown"],
-    "trial": ["trial.schema", "trial.runtime", "trial.values", "trial.flags", "trial.loading"],
+    "trial": ["trial.schema", "trial.model", "trial.runtime", "trial.values", "trial.flags", "trial.loading"],
     "weights": [],
     "weights.jobs": ["checkpoint.jobs"],
     "weights.routes": ["checkpoint.routes"],

@@ -66,7 +66,7 @@ class Runtime(Section):
             try:
                 data[key] = release_or_wheel(data[key], info, engine.release_form)
             except ValueError as error:
-                raise ValueError(f"{key}: {error}") from error
+                raise ValueError(f"{engine.release_key}: {error}") from error
             if engine.usual_python and not data.get("image"):
                 data.setdefault("python", engine.usual_python)
         return data

@@ -27,7 +27,7 @@ def test_from_the_plan_to_the_report_with_a_key(lent, node_a, tmp_path):
     lab_trial(tmp_path, "gguf", "lab-gguf", api_key_file="key", waive=[])
     stages = lent.json("trial.plan", "--trial", lent.trial)["serve"]["stages"]
     served = lent.bringup()
-    assert "Paris" in served["answer"] and {each["id"] for each in served["warnings"]} == {"slow-build"}
+    assert "Thursday" in served["answer"] and {each["id"] for each in served["warnings"]} == {"slow-build"}
     assert lent.bringup()["changed"] is False
     assert node_a.run('curl -sf localhost:8000/v1/completions -d \'{"prompt": "a"}\'').failed
     assert KEY not in node_a.check_output("ps -ef; cat /var/lib/sublet/logs/%s/serve.log", served["loan"])

@@ -74,7 +74,7 @@ def test_samples_are_locked_and_use_the_reference_trials_weights(name, held, abs
         ({"runtime": {"python": "3.12.3"}}, "takes the releases python, sglang_kt, not python"),
         ({"runtime": {"python": "3.12.3", "ray": "2.52.1", "sglang-kt": "0.7.2"}}, "not python, ray, sglang_kt"),
         ({"runtime": {"python": "3.12.3", "sglang": "0.7.2"}}, "did you mean sglang_kt?"),
-        ({"runtime": {"python": "3.12.3", "sglang-kt": 0.7}}, "runtime.sglang_kt: give the exact release"),
+        ({"runtime": {"python": "3.12.3", "sglang-kt": 0.7}}, "runtime: sglang_kt: give the exact release"),
         ({"patches": ["offload-hybrid-kv"]}, "patches has no meaning"),
         ({"smoke": {"layer_split": [60]}}, "layer_split has no meaning"),
         ({"serve": {"cpu-offload-gb": "auto"}}, "cannot be auto"),

@@ -44,7 +44,7 @@ def given(path, name="node-a"):
             "--data-parallel-size 4 --enable-expert-parallel --quantization awq --optimization-level 3",
         ),
         ("tensor-parallel: 2, ep: 4", "--tensor-parallel-size 2 --ep 4"),
-        ("max-model-len: -1, a: -1.5, b: --help", "--max-model-len -1 --a=-1.5 --b=--help"),
+        ("max-model-len: -1, a: -1.5, z: --help", "--max-model-len -1 --a=-1.5 --z=--help"),
     ],
 )
 def test_dotted_and_short_flags_mean_what_they_do_to_vllm(write, flags, words):

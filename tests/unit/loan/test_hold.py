@@ -127,7 +127,8 @@ def test_a_switch_that_fails_later_keeps_the_loan_and_says_how_to_go_back(lent, 
 
 @pytest.mark.parametrize("switches", [True, False])
 def test_a_sweep_of_another_trial_switches_the_loan_first(lent, other, monkeypatch, switches):
-    monkeypatch.setattr(sweeping, "_planned", lambda *_, **__: SimpleNamespace(take_up=lambda *_: None, state={}))
+    record = SimpleNamespace(take_up=lambda *_: None, state={}, sweep=SimpleNamespace(variants={}))
+    monkeypatch.setattr(sweeping, "_planned", lambda *_, **__: record)
     monkeypatch.setattr(sweeping.Sweeper, "sweep", lambda _: lent.done.append("swept") or [])
     assert sweeping.run(lent, sweeping.Wanted(None, other * switches, False, None)) == ({}, [])
     assert lent.done == [*["asked", "ran"] * switches, "swept", "claim dropped"]
