@@ -71,8 +71,8 @@ def lab_trial(folder, name="lab", sample="lab", **changes):
     return path
 
 
-def installed(folder, what):
-    """A new environment's bin folder, with that wheel or requirement in it and nothing of this checkout's."""
+def installed(folder, *what):
+    """A new environment's bin folder, with those wheels or requirements in it and nothing of this checkout's."""
     run("uv", "venv", "--python", sys.executable, folder / "installed")
-    run("uv", "pip", "install", "--system-certs", "--python", folder / "installed", what)
+    run("uv", "pip", "install", "--system-certs", "--python", folder / "installed", *what)
     return folder / "installed/bin"

@@ -47,6 +47,7 @@ PARTS = {
     "trial": r"\w+ tests/lab/trial/",
     "project": r"\w+ tests/lab/(project|playing)/",
     "serving": r"\w+ tests/lab/(serving|sweep|quality)/",
+    "owner": r"\w+ tests/lab/owner/",
     "rest": r"",
 }
 

@@ -6,7 +6,8 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.sublet_node import system
 from ansible.module_utils.sublet_node.audit import survey
-from ansible.module_utils.sublet_node.lease import lease, timer
+from ansible.module_utils.sublet_node.findings import conclude
+from ansible.module_utils.sublet_node.lease import lease, terms, timer
 from ansible.module_utils.sublet_node.ledger import ledger
 from ansible.module_utils.sublet_node.machine import shm
 from ansible.module_utils.sublet_node.module import HIDDEN, Json, serve
@@ -46,7 +47,9 @@ def job(
     system.outlive_terminal()
     baseline = {"residents": health, "shm_size": system.space(shm.PATH)[0]}
     loan = {**loan, "baseline": baseline, "notify": notify}
-    return {"changed": lease.take(loan, seconds, floating, lambda: survey.take(declared), arm)}
+    changed = lease.take(loan, seconds, floating, lambda: survey.take(declared), arm)
+    held = lease.summary(book) if (book := ledger.read()) else {}
+    return {"changed": changed, "ends": held.get("ends"), **conclude([] if floating else terms.of_cutting(held))}
 
 
 if __name__ == "__main__":

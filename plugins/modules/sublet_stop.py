@@ -27,6 +27,7 @@ def job(dry_run: bool, entries: list[Json], drop_ins: list[Json], stops: list[Js
             quiet.carry_out(drop_ins, stops)
             if time.monotonic() - began > lease.SHORTEST_RENEWAL / 2:  # No renewal could get the lock meanwhile.
                 lease.change(ledger.held(), lease.renew, dry_run=False)
+            lease.show(ledger.held())
     return {"changed": changed, "diff": {"before": "".join(f"{each['name']}\n" for each in stops), "after": ""}}
 
 

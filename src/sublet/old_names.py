@@ -28,7 +28,7 @@ MOVED: dict[str, list[str]] = {
     "renewal": ["loan.renewal"],
     "runner": ["playing.runner"],
     "serving": ["launch.serving", "engines.vllm.tuning"],
-    "session": ["playing.session"],
+    "session": ["playing.session", "loan.consent"],
     "settings_page": ["trial.settings_page"],
     "ssh": ["playing.ssh"],
     "status": ["loan.status"],

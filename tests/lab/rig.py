@@ -53,7 +53,7 @@ ZOO = [
 
 def put(node, path, content):
     """A file that is right already is left alone, for another lane may be reading it."""
-    encoded = base64.b64encode(content.encode()).decode()
+    encoded = base64.b64encode(os.fsencode(content)).decode()
     write = 'mkdir -p "${2%/*}/" && { echo "$1" | base64 -d | cmp -s - "$2" || echo "$1" | base64 -d > "$2"; }'
     node.check_output("sh -c %s - %s %s", write, encoded, path)
 
@@ -158,8 +158,8 @@ class Rig:
     def lines(self, node, path):
         return node.run("cat %s", path if path.startswith("/") else f"{SWITCHES}/{path}").stdout.splitlines()
 
-    def told(self):
-        return {node.name: self.lines(node, TOLD) for node in self.nodes}
+    def told(self, but=("began", "extended", "ended")):
+        return {node.name: [each for each in self.lines(node, TOLD) if each not in but] for node in self.nodes}
 
     def tick(self, node):
         """Saves waiting for the timer, and only where there is one to wait for."""

@@ -16,7 +16,7 @@ import pytest
 
 from sublet_node import layout, system
 from sublet_node.findings import Refusal
-from sublet_node.lease import lease, timer
+from sublet_node.lease import lease, notice, timer
 from sublet_node.ledger import ledger
 from sublet_node.residents import quiet
 
@@ -49,6 +49,7 @@ def open_loan(id=LOAN, seconds=3600, residents=(), node=_empty_survey, **more):
     ledger.make_folder()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(timer, "entries", list)
+        patch.setattr(notice, "entries", list)
         ledger.create(_loan(id, residents, deadline=deadline, **more), node(), arm=lambda: None)
     return id
 

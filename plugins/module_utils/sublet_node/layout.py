@@ -9,6 +9,12 @@ LOGS = f"{STATE}/logs"
 COMMAND = f"{STATE}/sublet-node"
 WORK = f"{STATE}/work"
 
+# The owner's, who may limit a loan there.
+TERMS = "/etc/sublet/terms.ini"
+# For everyone on the node during a loan: pam_motd shows the first at login.
+NOTICE = "/run/motd.d/sublet"
+ON_PATH = "/usr/local/bin/sublet-node"
+
 # The same path on every node, wherever its store is; gone after a reboot.
 RUN = "/run/sublet"
 ENVIRONMENT = f"{RUN}/env.sh"
@@ -35,6 +41,7 @@ BEACON_PORT_OFFSET = 12
 MASTER_PORT_OFFSET = 13
 PROCESS_PORT_OFFSET = 21
 PROOF_PORT_OFFSET = 14
+USE_PORT_OFFSET = 15
 
 # Units and drop-ins under /run are gone after a reboot. The timer is under /etc, since it must then end the loan.
 VOLATILE_UNITS = "/run/systemd"
@@ -47,6 +54,7 @@ RAY_UNIT = "sublet-ray.service"
 SERVER_UNIT = "sublet-server.service"  # A second process on one node is sublet-server-2.service, and so on.
 BEACON_UNIT = "sublet-beacon.service"
 PROOF_UNIT = "sublet-proof.service"
+USE_UNIT = "sublet-use.service"
 TELEMETRY_UNIT = "sublet-telemetry.service"
 
 # The server's unit writes this as it starts, so that an earlier attempt's errors are not read as this one's.

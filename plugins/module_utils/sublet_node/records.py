@@ -60,6 +60,9 @@ class Loan(TypedDict, total=False):
     ends: int | None
     deadline: int | None
     booted: int | None
+    gpus: list[int]
+    cut: str  # the term of the owner's that ends it early
+    attended: bool  # A command is using the server, and renews the deadline.
     trouble: Json
     damage: str
     ending: str
@@ -92,6 +95,8 @@ class Facts(TypedDict, total=False):
     loan: Loan | None
     diffs: list[str]  # the marks of those that are in effect
     guard: Json
+    terms: Json
+    name_on_network: str
     identity: str
     claim: Json | None
     last_loan: Loan | None

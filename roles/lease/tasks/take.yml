@@ -1,7 +1,7 @@
 ---
 - name: take | Open the ledger, note the starting state and arm the timer
   sublet_loan:
-    loan: "{{ __lease_loan | combine({'member': inventory_hostname, 'inventory': __lease_inventory}) }}"
+    loan: "{{ __lease_loan | combine({'member': inventory_hostname, 'inventory': __lease_inventory, 'gpus': sublet_trial.gpus}) }}"
     seconds: "{{ sublet_trial.lease_seconds }}"
     floating: "{{ bringup is defined and not sublet_trial.lease_is_clock_time }}"
     declared: "{{ sublet_host.residents }}"

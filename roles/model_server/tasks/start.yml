@@ -117,6 +117,7 @@
   sublet_hardware:
     interface: "{{ sublet_host.fabric_interface }}"
     residents: "{{ sublet_host.residents }}"
+    gpus: "{{ sublet_trial.gpus }}"
   register: __model_server_room
   when: sublet_trial.cluster is none and __model_server_own | length > 0 and 'ram-short' not in sublet_trial.waive
 

@@ -36,6 +36,7 @@
   sublet_hardware:
     interface: "{{ sublet_host.fabric_interface }}"
     residents: "{{ sublet_host.residents }}"
+    gpus: "{{ sublet_trial.gpus }}"
   register: __ray_cluster_room
   when: sublet_host.gpus | length > 0 and 'ram-short' not in sublet_trial.waive
 

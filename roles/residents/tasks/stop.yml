@@ -2,6 +2,7 @@
 - name: stop | List the running residents, dependents first
   sublet_stop_order:
     declared: "{{ sublet_host.residents }}"
+    gpus: "{{ sublet_trial.gpus }}"
     only_ray: "{{ __residents_step == 'ray' }}"
     settle: "{{ sublet_host.settle }}"
     boot_wait: "{{ sublet_host.boot_wait }}"

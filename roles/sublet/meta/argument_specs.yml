@@ -53,6 +53,12 @@ argument_specs:
               stopped, and nothing holds it down.
             type: raw
           user: {description: "Whose user unit, rootless container or commands these are.", type: str}
+          gpus:
+            description: >-
+              The GPUs that it uses. It stays up for a trial on others. Without this it is always stopped, unless it has
+              `needs`: it is then stopped when one of those is.
+            type: list
+            elements: int
           needs:
             description: Residents that it uses. It stops before them and starts after them.
             type: list
@@ -93,7 +99,7 @@ argument_specs:
         type: str
         default: 1m
       sublet_notify:
-        description: A shell line or an argument list, run as root when the node acts alone or a resident stays down.
+        description: A shell line or an argument list, run as root when a loan begins, is extended or ends, or a resident stays down.
         type: raw
       sublet_user:
         description: The system user that runs Ray and vLLM. Made for the loan if it does not exist.

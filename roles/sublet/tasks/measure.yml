@@ -4,6 +4,7 @@
   sublet_hardware:
     interface: "{{ sublet_host.fabric_interface }}"
     residents: "{{ sublet_host.residents }}"
+    gpus: "{{ sublet_trial.gpus | default(sublet_host.gpus) }}"
   register: __sublet_measured
   when: sublet_host.gpus | length > 0 and sublet_facts is defined
 

@@ -103,6 +103,11 @@ class Engine(ABC):
         """Log lines, one of which must appear if these flags took effect."""
         return ()
 
+    def counts_requests(self, flags: Flags) -> bool:
+        """Whether /metrics shows its use. Each engine has one of these flags."""
+        on = (flags[name] for name in ("metrics", "enable-metrics") if name in flags)
+        return all(on) and not flags.get("disable-log-stats")
+
     def conda_choices(self, release: str) -> Sequence[Sequence[str]]:
         """Its conda-forge packages. The first choice that can be resolved is taken."""
         return [[]]

@@ -8,7 +8,7 @@ import re
 import secrets
 import socket
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from sublet.loan import lease
 from sublet.trial import Trial
 from sublet_node import client, durations, layout
 from sublet_node.findings import Finding, conclude, refusal, standing
+from sublet_node.lease import terms
 from sublet_node.serving import hunks
 
 # Given an address and a port, it accepts connections, and reads and says nothing.
@@ -79,6 +80,9 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
     if request.borrowing:
         settings = serve["endpoint"]["settings" if is_current else "fingerprint"]  # The second matches no server.
         findings += fleet.loan_findings(path.stem, operator(), settings, trial.engine)
+        for each in fleet:
+            refused = terms.findings(each.facts.get("terms", {}), placed[each.name].gpus)
+            findings += (replace(finding, node=each.name) for finding in refused)
     missing = prerequisites.missing(fleet, trial, request.needs)
     if "lease" in request.needs:
         missing = fleet.switch_findings(path, operator()) or missing

@@ -9,8 +9,8 @@ from sublet.engines import serve_flags
 from sublet.launch import companions, launches
 from sublet.launch.fleet import Fleet
 from sublet.launch.launch import Launch
-from sublet.trial import Trial
-from sublet_node import files, layout
+from sublet.trial import Trial, is_loopback
+from sublet_node import client, durations, files, layout
 
 
 def describe(
@@ -42,6 +42,8 @@ def describe(
             **serve_flags.endpoint(flags),
             "settings": _settings(trial, launch, smoke),
             "fingerprint": launch.fingerprint,
+            "shared_at": _shared_at(flags, fleet),
+            "idle": trial.idle and durations.seconds(trial.idle),
             "has_key": bool(trial.api_key_file),
             "known_answer": trial.known_answer.model_dump(),
             "nodes": {node.facts["address"]: node.name for node in fleet},
@@ -56,6 +58,14 @@ def describe(
             "remarks": [each for each in chosen.remarks if each["id"] not in waived],
         },
     }
+
+
+def _shared_at(flags: serve_flags.Flags, fleet: Fleet) -> str | None:
+    """The URL for a colleague, of a server that listens beyond loopback."""
+    if is_loopback(host := flags["host"]) or not fleet.head:
+        return None
+    named = fleet.head.facts.get("name_on_network", fleet.head.name) if host in ("0.0.0.0", "::") else host
+    return f"{client.address(named, flags['port'])}/v1"
 
 
 def is_current(wanted: dict[str, Any], fleet: Fleet) -> bool:

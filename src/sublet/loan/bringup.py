@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sublet import paths
+from sublet.loan import status
 from sublet.loan.hold import hold
 from sublet.playing import results, runner
 from sublet.playing.session import Session
@@ -37,9 +38,9 @@ def served(run: runner.Run) -> dict[str, Any]:
         return {
             "state": "serving",
             "loan": loan["id"],
-            "deadline": results.deadlines(run).get(node, loan["deadline"]),
+            "deadline": min(filter(None, results.ends(run).values()), default=None),
             "head": node,
-            "endpoint": {key: endpoint[key] for key in ("host", "port", "model")},
+            "endpoint": status.shown_endpoint(endpoint),
             "prompt": endpoint["known_answer"]["prompt"],
             "answer": asked["answer"],
             "run_directory": str(paths.runs() / loan["id"]),

@@ -34,13 +34,17 @@ class Hold:
 
     def run(self, **more: Any) -> runner.Run:
         run = self.session.run_steps(self.steps, self.check, **self.variables, **more)
-        self.is_claimed &= "serve" not in self.steps  # That step drops the claim.
+        # That step drops the claim, unless a command is to follow.
+        self.is_claimed &= "serve" not in self.steps or bool(self.variables.get("bringup", {}).get("attended"))
         return run
 
     def give_back(self) -> list[Finding]:
         """Ends the loan that this command opened, and no other."""
-        if not self.own_loan:
-            return []
+        return self.end()[1] if self.own_loan else []
+
+    def end(self) -> tuple[dict[str, Any], list[Finding]]:
+        """The teardown's outcome, and its findings."""
+        assert self.own_loan
         for number in runner.STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         console.say("Giving the nodes back. This cannot be interrupted.")
@@ -48,7 +52,7 @@ class Hold:
         for line in teardown.describe(outcome):
             console.say(line)
         console.report(findings)
-        return findings
+        return outcome, findings
 
 
 @contextmanager
@@ -64,11 +68,13 @@ def hold(
     json: bool = False,
     renew: bool = True,
     fleet: Fleet | None = None,
+    attended: bool = False,
 ) -> Iterator[Hold]:
     """Asks before `steps` stop a resident, and renews the deadlines for as long as the block runs.
 
     If the block fails after step 3, the loan that it opened is given back, unless it is to `keep`.
     A single step does not `renew`: it claims nothing, relies on the full lease, and leaves a failure as it is.
+    A loan that is opened `attended` keeps its fuse after the server answers, so it ends if this command dies.
     """
     fleet = fleet or session.inspect()
     path = context.choose_trial(trial, fleet)
@@ -81,13 +87,14 @@ def hold(
     held = Hold(session, steps, check, {"trial": str(path), "loan": loan_id, "lease": term}, None if loan else loan_id)
     seconds = leases.seconds_left(term) if renew and not loan else (loan or {}).get("lease")
     if not check:
-        session.ask_consent(fleet, loaded, steps, yes)
+        session.ask_consent(fleet, loaded, steps, yes, term=term)
     if check or not renew:
         yield held
         return
 
     earlier = loan if fleet.switches_to(path, context.operator()) else None
     claim = held.variables["bringup"] = renewal.claim(fleet, path.stem, fuse=not keep)
+    claim |= {"attended": True} if attended and not loan else {}
     held.is_claimed = True
     try:
         with renewal.renewing(session.inventory, loan_id, claim, renewal.pause_between(fleet, seconds)):

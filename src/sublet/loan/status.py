@@ -45,7 +45,7 @@ def summarise(run: runner.Run) -> dict[str, Any]:
         "trial_file": loans[0].get("trial_file") if loans else None,
         "bringup": claim and {key: claim[key] for key in ("operator", "trial")},
         "head": head,
-        "endpoint": endpoint and {key: endpoint[key] for key in ("host", "port", "model")},
+        "endpoint": endpoint and shown_endpoint(endpoint),
         "server": {key: server.get(key) for key in ("state", "answer", "problem", "cause")},
         "nodes": nodes,
         "unknown": sorted({each.node for each in run.findings if each.node} - set(nodes)),
@@ -57,8 +57,16 @@ def _shown(loan: Loan | None) -> dict[str, Any] | None:
     return {key: loan.get(key) for key in LOAN_KEYS} if loan else None
 
 
+def shown_endpoint(endpoint: dict[str, Any]) -> dict[str, Any]:
+    shared = {"shared_at": endpoint["shared_at"]} if endpoint.get("shared_at") else {}
+    return {key: endpoint[key] for key in ("host", "port", "model")} | shared
+
+
 def endpoint_line(found: dict[str, Any]) -> str:
-    return "Endpoint: {model} at {host}:{port} on {head}".format(head=found["head"], **found["endpoint"])
+    line = "Endpoint: {model} at {host}:{port} on {head}".format(head=found["head"], **found["endpoint"])
+    return (
+        f"{line}. Others reach it at {url}, with the API key" if (url := found["endpoint"].get("shared_at")) else line
+    )
 
 
 def describe(status: dict[str, Any]) -> list[str]:

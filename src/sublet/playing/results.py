@@ -44,6 +44,7 @@ class Copied(TypedDict):
 
 
 class Access(TypedDict):
+    is_local: bool  # The node is this machine.
     options: list[str]
     destination: str
 
@@ -66,6 +67,10 @@ qualities = Reader[str]("sublet_quality", "file")
 clocks = Reader[dict[str, float] | None]("sublet_clock", "clock")
 
 deadlines = Reader[int | None]("sublet_deadline", "deadline")
+ends = Reader[int | None]("sublet_deadline", "ends")
+leases = Reader[int | None]("sublet_loan", "ends")
+dependents = Reader[list[str]]("sublet_stop_order", "dependents")
+removals = Reader[Json]("sublet_remove")
 health = Reader[list[Json]]("sublet_health", "residents")
 undone = Reader[Undone]("sublet_undo")
 collected = Reader[Collected]("sublet_collect")

@@ -31,7 +31,9 @@ MOST_RESULT_BYTES = 256 << 20
 BRIEF, USUAL, LONG = 300, 3600, 48 * 3600
 PATIENCE = {
     **dict.fromkeys(("inventory", "inspect", "status", "extend", "renew"), BRIEF),
-    **dict.fromkeys(("runtime", "stage", "weights", "smoke", "serve", "bench", "quality", "trace", "ask"), LONG),
+    **dict.fromkeys(
+        ("runtime", "stage", "weights", "remove", "smoke", "serve", "bench", "quality", "trace", "ask"), LONG
+    ),
 }
 _TASK_ENDS = ("runner_on_ok", "runner_on_failed", "runner_on_skipped", "runner_on_unreachable")
 

@@ -11,7 +11,6 @@ from sublet.loan import failure, lease
 from sublet.loan.steps import STEPS
 from sublet.playing import passwords, results, runner
 from sublet_node.findings import Refusal, refusal
-from sublet_node.records import Loan
 
 if TYPE_CHECKING:  # Status and teardown need no pydantic, which is slow to import.
     from sublet.launch.fleet import Fleet
@@ -19,10 +18,6 @@ if TYPE_CHECKING:  # Status and teardown need no pydantic, which is slow to impo
 
 CARRIES_ON = (
     "A copy that has begun carries on without this command. A rerun resumes it; invoke checkpoint.stop ends it."
-)
-PRUNING = (
-    "Warning: `docker container prune` and `docker system prune`, also under Podman, delete stopped containers.\n"
-    "Ask the owners to run neither during the loan. If one does, teardown prints how to make each container again."
 )
 
 
@@ -90,42 +85,18 @@ class Session:
         return run.checked()
 
     def ask_consent(
-        self, fleet: "Fleet", trial: "Trial", steps: Sequence[str], yes: bool, later: Sequence["Trial"] = ()
+        self,
+        fleet: "Fleet",
+        trial: "Trial",
+        steps: Sequence[str],
+        yes: bool,
+        later: Sequence["Trial"] = (),
+        term: str = "",
     ) -> None:
         """Outside the lab, nobody's service is stopped without being shown first. The `later` trials follow unasked."""
-        if self.on_lab:
-            return
-        from sublet.launch import launches
+        from sublet.loan import consent
 
-        placed = [launches.placements(each, fleet) for each in (trial, *later)]
-        stopping: dict[str, list[str]] = {}
-        has_containers = False
-        for node in fleet:
-            for resident in (
-                node.host["residents"] if any(each[node.name].residents_in_the_way for each in placed) else []
-            ):
-                is_stopped = "quiet" in steps or ("ray" in steps and resident["ray"])
-                if is_stopped and resident["name"] not in _down(node.facts.get("loan")):
-                    stopping.setdefault(node.name, []).append(resident["name"])
-                    has_containers |= bool(resident.get("container") or resident.get("compose"))
-        if not stopping:
-            return
-        console.say("These residents, and any unit that requires one, will be stopped if they are running:")
-        for name, residents in stopping.items():
-            console.say(f"  {name}: {', '.join(residents)}")
-        if has_containers:
-            console.say(PRUNING)
-        if not yes:
-            console.confirm("Stop them?")
-
-
-def _down(loan: Loan | None) -> set[str]:
-    """The residents that the loan has stopped, or found stopped when it stopped the others."""
-    if not loan:
-        return set()
-    found = loan["baseline"].get("residents", []) if "quiet" in loan["steps"] else []
-    paused = {each["resident"] for each in loan["pauses"] if each["status"] == "open"}
-    return paused | {each["name"] for each in found if each.get("state") == "stopped"}
+        consent.ask(self, fleet, [trial, *later], steps, yes, term)
 
 
 def fleet_of(run: runner.Run) -> "Fleet":

@@ -153,30 +153,37 @@ def stream(transport: paramiko.Transport, argv: Sequence[str]) -> int:
     return channel.recv_exit_status()
 
 
+class Listener(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size, timeout = 512, 1
+
+
 def forward(transport: paramiko.Transport, port: int, target: tuple[str, int], ready: Callable[[int], None]) -> None:
-    """Listens on the controller's loopback until the connection to the node is lost."""
+    """Listens on the controller's loopback until this one connection is lost. The tunnel module reconnects."""
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self) -> None:
             failures = suppress(OSError, paramiko.SSHException)
             with failures, transport.open_channel("direct-tcpip", target, self.client_address) as channel:
-                _pump(self.request, channel)
+                pump(self.request, channel)
 
-    class Server(socketserver.ThreadingTCPServer):
-        allow_reuse_address = daemon_threads = True
-        timeout = 1
-
-    try:
-        server = Server(("127.0.0.1", port), Relay)
-    except (OSError, OverflowError) as error:
-        raise refusal("bad-argument", f"Port {port} cannot be used here: {error}", "Pass another --port.") from error
-    with server:
+    with listening([port], Relay) as server:
         ready(server.server_address[1])
         while transport.is_active():
             server.handle_request()
 
 
-def _pump(client: socket.socket, channel: paramiko.Channel) -> None:
+def listening(ports: Sequence[int], relay: type[socketserver.BaseRequestHandler]) -> Listener:
+    """On the first of these that is free; 0 is any."""
+    for port in ports:
+        try:
+            return Listener(("127.0.0.1", port), relay)
+        except (OSError, OverflowError) as error:
+            why = f"Port {port} cannot be used here: {error}"
+    raise refusal("bad-argument", why, "Pass another --port.")
+
+
+def pump(client: socket.socket, channel: paramiko.Channel) -> None:
     sources: list[Any] = [client, channel]
     while True:
         for source in select.select(sources, [], [])[0]:

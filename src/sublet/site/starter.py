@@ -32,6 +32,9 @@ def parse_hosts(given: str) -> Hosts:
             "ansible_user": parts["user"],
             "ansible_port": parts["port"] and int(parts["port"]),
         }
+        if word == "localhost":
+            variables["ansible_connection"] = "local"
+            variables["ansible_python_interpreter"] = "/usr/bin/python3"  # Ansible would take sublet's own, for root.
         hosts[name] = {key: value for key, value in variables.items() if value}
     if not hosts:
         raise refusal("bad-argument", "No host is named", fix)

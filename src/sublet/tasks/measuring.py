@@ -141,4 +141,14 @@ def sweep(
     sys.exit(1 if findings else 0)
 
 
-TASKS = (bench, quality, report, sweep)
+@command()
+def runs(_: Context, json: bool = False) -> None:
+    """List past runs: when, what, how each ended, one stream's speed, and the longest that a resident was down."""
+    from sublet import console
+    from sublet.measure import history
+
+    found = history.listed()
+    console.show({"runs": found, "findings": []}, history.lines(found), json)
+
+
+TASKS = (bench, quality, report, runs, sweep)

@@ -1,9 +1,11 @@
 """Using a trial that is up. None of these needs the trial's file."""
 
+import os
 import re
+import signal
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 from invoke import Context
 
@@ -12,6 +14,10 @@ from sublet_node import layout
 from sublet_node.findings import refusal
 from sublet_node.records import Facts
 
+if TYPE_CHECKING:
+    from sublet.playing.results import Access
+
+USUAL_PORT = 8000
 LOGS = ("serve", "smoke", "ray")
 
 
@@ -67,7 +73,7 @@ def ask(
     console.show({"prompt": prompt, "answer": asked["answer"]}, [asked["answer"].strip()], json)
 
 
-def _reach(inventory: Text, node: Text) -> tuple[str, Facts, dict[str, Any]]:
+def _reach(inventory: Text, node: Text) -> tuple[str, Facts, "Access"]:
     """A node's name, facts and SSH arguments; by default the head's. Other nodes may be down."""
     from sublet.playing import results
     from sublet.playing.session import Session
@@ -80,7 +86,7 @@ def _reach(inventory: Text, node: Text) -> tuple[str, Facts, dict[str, Any]]:
     if not (access := results.ssh(run).get(name)):
         run.checked()
         raise refusal("bad-argument", f"The inventory has no {name!r}", f"Use one of {', '.join(hosts)}.")
-    return name, results.facts(run)[name], {"options": access["options"], "destination": access["destination"]}
+    return name, results.facts(run)[name], access
 
 
 @command(
@@ -105,36 +111,36 @@ def logs(
     if unit is not None and not re.fullmatch(rf"({'|'.join(LOGS)})(-\d+)?", unit):
         raise refusal("bad-argument", f"There is no log {unit!r}", f"--unit is one of {', '.join(LOGS)}.")
     count = _number("--lines", lines, 0)
-    name, facts, arguments = _reach(inventory, node)
+    name, facts, access = _reach(inventory, node)
     loan = facts["loan"] or facts["last_loan"]
     written = [each for each in ([unit] if unit else LOGS) if loan and f"{each}.log" in loan["logs"]]
     if not loan or not written:
         raise refusal("step-missing", f"There is no {unit or 'trial'} log yet", "Run invoke trial.bringup.", name)
     path = f"{layout.LOGS}/{loan['id']}/{written[0]}.log"
-    with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt), streams.while_read(transport.close):
-        if ssh.stream(transport, ["tail", "-n", str(count), *["-F"] * follow, path]):
+    tail = ["tail", "-n", str(count), *["-F"] * follow, path]
+    if access["is_local"]:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execvp(tail[0], tail)
+    connection = ssh.connect(name, access["options"], access["destination"])
+    with connection as transport, suppress(KeyboardInterrupt), streams.while_read(transport.close):
+        if ssh.stream(transport, tail):
             raise refusal("unreachable", f"{path} could not be read to its end", "Run this command again.", name)
 
 
-@command(port="The port on this machine's loopback; 0 picks a free one.")
-def tunnel(_: Context, inventory: Text = None, port: str = "8000") -> None:
-    """Forward a local port to the server over SSH, until interrupted."""
-    from sublet.playing import ssh
+@command(port="The port on this machine's loopback; 0 picks a free one. Default: 8000, or a free one if that is taken.")
+def tunnel(_: Context, inventory: Text = None, port: Text = None) -> None:
+    """Forward a local port to the server over SSH, until interrupted. It reconnects if SSH is lost."""
+    from sublet.playing import tunnel as tunnels
 
-    wanted_port = _number("--port", port, 0)
-    name, facts, arguments = _reach(inventory, None)
+    ports = (USUAL_PORT, 0) if port is None else (_number("--port", port, 0),)
+    name, facts, access = _reach(inventory, None)
     if not (served := facts["endpoint"]):
         raise refusal("step-missing", "No server has been started", "Run invoke trial.bringup.", name)
-
-    def ready(local_port: int) -> None:
-        print(
-            f"http://127.0.0.1:{local_port}/v1 serves {served['model']}. Ctrl-C closes the tunnel.",
-            flush=True,
-        )
-
-    with ssh.connect(name, **arguments) as transport, suppress(KeyboardInterrupt):
-        ssh.forward(transport, wanted_port, (served["host"], served["port"]), ready)
-        raise refusal("unreachable", "The SSH connection was lost", "Run invoke trial.tunnel again.", name)
+    with tunnels.opened(name, access, (served["host"], served["port"]), *ports) as url, suppress(KeyboardInterrupt):
+        how = "It runs on this machine, so it needs no tunnel." if access["is_local"] else "Ctrl-C closes the tunnel."
+        print(f"{url}/v1 serves {served['model']}. {how}", flush=True)
+        while not access["is_local"]:
+            signal.pause()
 
 
 TASKS = (status, ask, logs, tunnel)

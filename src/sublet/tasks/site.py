@@ -7,12 +7,14 @@ from pathlib import Path
 
 from invoke import Collection, Context
 
+from sublet.tasks import unattended
 from sublet.tasks.base import Text, command
 from sublet_node.findings import Finding, advice, refusal
 
 
 @command(
-    hosts="SSH destinations, as [USER@]HOST[:PORT] with commas between. The first is the head, and needs a GPU.",
+    hosts="SSH destinations, as [USER@]HOST[:PORT] with commas between. The first is the head, and needs a GPU. "
+    "`localhost` is this machine, with no SSH.",
     inventory="With --hosts, the folder to make; by default inventory/site. Without, one to use; by default the lab's.",
     ssh_config="An SSH configuration file to use in place of your own.",
 )
@@ -83,4 +85,22 @@ def discover(_: Context, inventory: Text = None, check: bool = False, json: bool
     sys.exit(console.exit_status(findings))
 
 
-collection = Collection(init, discover)
+@command(
+    weights="keep or delete the weights in the stores. Default: ask; with --yes, keep. The archive always stays.",
+    yes="Do not ask.",
+)
+def remove(
+    _: Context, inventory: Text = None, weights: Text = None, yes: bool = False, check: bool = False, json: bool = False
+) -> None:
+    """Remove every trace of sublet from the nodes that are not lent."""
+    from sublet import console
+    from sublet.playing.session import Session
+    from sublet.site import removal
+
+    nodes, lines, findings = removal.remove(Session(inventory), weights, yes, check)
+    console.show({"nodes": nodes, "findings": [each.to_json() for each in findings]}, lines, json)
+    console.report(findings)
+    sys.exit(console.exit_status(findings))
+
+
+collection = Collection(init, discover, unattended.schedule, unattended.night, remove)

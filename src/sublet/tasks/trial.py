@@ -7,7 +7,7 @@ from typing import Any
 from invoke import Collection, Context
 
 from sublet.loan.steps import PREPARE, STEPS
-from sublet.tasks import diagnosing, measuring, server, trial_file
+from sublet.tasks import diagnosing, measuring, server, trial_file, unattended
 from sublet.tasks.base import Text, command
 from sublet_node.findings import RESIDUE, Finding
 
@@ -42,6 +42,7 @@ def _run_steps(
     from sublet.loan import bringup, hold
     from sublet.playing import results
     from sublet.playing.session import Session, checked_trial
+    from sublet_node.lease.lease import until
 
     path, session = checked_trial(trial, lease), Session(inventory)
     session.start_lab()
@@ -57,6 +58,9 @@ def _run_steps(
     more: dict[str, Any] = {"copied": copied} if "stage" in names else {}
     if "fabric" in names:
         more["measured"] = next(iter(results.links(run).values()), {})
+    if ends := results.leases(run):
+        more["deadline"] = min(filter(None, ends.values()), default=None)
+        console.say(f"The nodes are held {until(more['deadline'])}.")
     _show_served({**served, **more, **run.outcome()}, json)
 
 
@@ -209,7 +213,8 @@ def extend(_: Context, lease: str, inventory: Text = None, json: bool = False) -
     run = Session(inventory).play("extend", seconds=seconds)
     moved = {node: {"deadline": each} for node, each in results.deadlines(run).items()}
     lines = [f"{node}: held {until(each['deadline'])}" for node, each in moved.items()]
-    console.show({"nodes": moved, "findings": [each.to_json() for each in run.findings]}, lines, json)
+    said = {key: [each.to_json() for each in getattr(run, key)] for key in ("findings", "warnings")}
+    console.show({"nodes": moved, **said}, lines, json)
     console.report(run.findings)
     if missed := sorted({each.node for each in run.findings if each.node}):
         console.say(f"The deadline was NOT moved on {', '.join(missed)}. When one node leaves, the trial ends.")
@@ -220,6 +225,7 @@ collection = Collection(
     *map(_step_task, STEPS),
     prepare,
     bringup,
+    unattended.run,
     teardown,
     audit,
     stop,

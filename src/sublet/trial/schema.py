@@ -90,6 +90,9 @@ class Trial(Section):
     lease: Lease = Field(
         default="24h", description="When the nodes give themselves back: a duration, a clock time in quotes, or `none`."
     )
+    idle: Duration | None = Field(
+        default=None, description="Give the nodes back once nobody has used the server for this long, such as `30m`."
+    )
     waive: list[str] = Field(default=[], description="Ids of findings that should not stop this trial.")
 
     @field_validator("engine")
@@ -158,6 +161,8 @@ class Trial(Section):
         for flags in (self.flags(), self.flags(smoke=True)):
             if (flag := serve_flags.auto_flag(flags)) and flag != chosen.auto_flag:
                 yield f"{flag} cannot be auto, since trial.plan cannot size it"
+            if self.idle and not chosen.counts_requests(flags):
+                yield "idle needs the server's metrics, which these flags switch off"
             yield from chosen.conflicts(flags, self.runtime.releases())
             yield from chosen.problems(flags, bool(self.api_key_file))
 

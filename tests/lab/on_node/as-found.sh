@@ -31,7 +31,7 @@ say shm sh -c 'df --output=size /dev/shm; ls -A /dev/shm | grep -v libpod'
 say gpu nvidia-smi --query-gpu=index,memory.used
 say process sh -c "ps -eo stat,user:20,group:20,comm | awk '\$1 !~ /Z/ && \$2 \$3 ~ /sublet|vllm|[0-9]/ {print \$2, \$4}'"
 # A module that is killed leaves Ansible's unpacked copy of it, until the next boot.
-say file find /etc /run /tmp /var/tmp -name 'ansible_*_payload_*' -prune -o \( -name '*sublet*' -o -name 'ray*' \) -print
+say file find /etc /run /usr/local/bin /tmp /var/tmp -name 'ansible_*_payload_*' -prune -o \( -name '*sublet*' -o -name 'ray*' \) -print
 say folder sh -c "find /run/systemd/system /run/systemd/user -name '*.d' | sort"
 say loan sh -c "find /var/lib/sublet -mindepth 1 -maxdepth 2 | grep -E '/(open|work|[.]?sublet-node.*)$'"
 say configuration tree /etc/systemd ! -type d

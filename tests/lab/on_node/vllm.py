@@ -54,6 +54,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, port, pace=(0, 0), sequences=256, answer=" Paris."):
         super().__init__(("127.0.0.1", port), Handler)
         self.pace, self.sequences, self.answer, self.prompts = pace, threading.Semaphore(sequences), answer, []
+        self.streams = set()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -69,11 +70,16 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(json.dumps({"tokens": tokens, "max_model_len": CONTEXT}).encode())
         elif self.path == "/metrics":
             self.wfile.write(b'vllm:prompt_tokens_total{engine="0"} %d\n' % sum(map(len, self.server.prompts)))
+            self.wfile.write(b'vllm:num_requests_running{engine="0"} %d\n' % len(self.server.streams))
         else:
             self.server.prompts.append(tokens)
             if asked.get("stream"):
-                with self.server.sequences:
-                    self.stream(len(tokens), asked["max_tokens"])
+                self.server.streams.add(self)
+                try:
+                    with self.server.sequences:
+                        self.stream(len(tokens), asked["max_tokens"])
+                finally:
+                    self.server.streams.remove(self)
             else:
                 answer = prompt if str(prompt).startswith("Repeat") else self.server.answer
                 self.wfile.write(json.dumps({"choices": [{"text": answer}]}).encode())

@@ -4,18 +4,20 @@ import pytest
 from stand_ins import LOAN, events, pause, take
 
 from sublet_node import system
-from sublet_node.lease import notify, tick
+from sublet_node.lease import lease, notify, tick
 from sublet_node.ledger import ledger, undo
 
 OWNER = undo.Cause("the node's owner", "taken-back")
 
 
 @pytest.fixture
-def lend(systemd, clock):
+def lend(systemd, clock, told):
     def lend(command):
         systemd.add("stt.service")
         take(notify=command)
         pause({"name": "stt"})
+        tick.tick()
+        told.write_text("")
         clock.advance(3600)
 
     return lend
@@ -43,8 +45,8 @@ def test_each_event_is_told_once_however_often_the_node_retries(lend, told, syst
     assert told.read_text().split() == ["expired", "resident-down"]
 
 
-@pytest.mark.parametrize(("cause", "expected"), [(undo.OPERATOR, ""), (OWNER, "taken-back\n")])
-def test_ordinary_teardown_wakes_nobody(lend, told, cause, expected):
+@pytest.mark.parametrize(("cause", "expected"), [(undo.OPERATOR, "ended\n"), (OWNER, "taken-back\n")])
+def test_an_ordinary_end_has_an_event_of_its_own(lend, told, cause, expected):
     lend(f"echo $SUBLET_EVENT >> {told}")
     assert undo.undo(cause=cause).released
     assert told.read_text() == expected
@@ -80,11 +82,26 @@ def test_residents_are_back_before_the_owner_is_told(lend, systemd, monkeypatch)
 
 def test_command_that_fails_at_first_is_tried_again(lend, told, tmp_path):
     lend(f"test -e {tmp_path}/up && echo $SUBLET_EVENT >> {told} || ! : > {tmp_path}/up")
+    (tmp_path / "up").unlink()
     tick.tick()
     assert told.read_text() == "expired\n"
 
 
-def test_without_a_command_nothing_counts_as_told(lend):
+def test_the_owner_is_told_of_the_start_and_of_an_extension(systemd, clock, told):
+    take(notify=f'echo "$SUBLET_EVENT: $SUBLET_MESSAGE" >> {told}')
+    tick.tick()
+    with ledger.required() as book:
+        lease.change(book, lambda loan: lease.extend(loan, 7200), False, "deadline moved", "extended")
+    tick.tick()
+    tick.tick()
+    assert told.read_text().splitlines() == [
+        f"began: lent to ada@desk for trial demo until {system.clock(clock.now + 3600)}; sublet-node says more",
+        f"extended: deadline moved; it is held until {system.clock(clock.now + 7200)}",
+    ]
+
+
+def test_without_a_command_the_terminals_are_told(lend, program, told):
     lend(None)
+    program("wall", f'echo "$1" >> {told}')
     assert tick.tick().released
-    assert not any("told" in each for each in ledger.last_closed().events)
+    assert told.read_text() == "sublet: given back by the node, at the end of the lease\n"

@@ -18,6 +18,7 @@ from .. import clock, layout, system
 from ..findings import Finding, Refusal, refusal
 from ..ledger import ledger, undo
 from ..records import Loan
+from . import notice, terms
 
 # However short the lease, a renewal must be able to arrive in time.
 SHORTEST_RENEWAL = 60
@@ -82,17 +83,26 @@ def take(
             raise Refusal(held_by_another(summary(held)))
         if held:
             held.refuse_if_ending()
-            return carry_on(held, arm, loan) | _switch(held, loan)
+            terms.require({**held.loan, "gpus": loan.get("gpus", [])})
+            changed = carry_on(held, arm, loan) | _switch(held, loan)
+            show(held)
+            return changed
         if unfinished := undo.finish_closing():
             raise Refusal(*unfinished)
         if os.path.exists(f"{layout.LEDGER}/{loan['id']}"):
             left = f"This node has left loan {loan['id']}, which others still hold"
             raise refusal("loan-held", left, "Run invoke trial.teardown, then bring the trial up again.")
+        terms.require(loan)
         loan = {**loan, "lease": seconds, "floating": floating, "ends": _after(seconds), "fuse": None}
         loan["booted"] = clock.booted()
         renew(loan)
-        ledger.create(loan, node(), arm)
+        show(ledger.create(loan, node(), arm))
     return True
+
+
+def show(book: ledger.Ledger) -> None:
+    """Under the lock."""
+    notice.post(book, summary(book))
 
 
 def _switch(book: ledger.Ledger, loan: Loan) -> bool:
@@ -110,6 +120,8 @@ def _switch(book: ledger.Ledger, loan: Loan) -> bool:
 def carry_on(book: ledger.Ledger, arm: Callable[[], bool], fleet: Loan) -> bool:
     """Under the lock: arms an open loan's timer, and brings its record up to this release and `fleet`'s members."""
     armed, before = arm(), book.loan.copy()
+    if "gpus" in fleet:
+        book.loan["gpus"] = fleet["gpus"]
     if "members" in fleet:
         for key in ("member", "inventory"):
             if key in fleet:
@@ -133,11 +145,12 @@ def renew(loan: Loan) -> None:
     if loan.get("floating") and loan["lease"] is not None:
         loan["ends"] = _after(max(loan["lease"], SHORTEST_RENEWAL))
     loan["deadline"] = min(filter(None, (loan["ends"], _after(loan.get("fuse")))), default=None)
+    terms.apply(loan)
 
 
 def renew_for_operator(loan: Loan) -> None:
     """A live bringup may be mending what the node has noticed, so the grace period starts again."""
-    if trouble := loan.get("trouble"):
+    if (trouble := loan.get("trouble")) and not loan.get("attended"):
         afresh = round(time.time()) + max(trouble["grace"], SHORTEST_RENEWAL)
         loan["trouble"] = {**trouble, "until": max(trouble["until"], afresh)}
     renew(loan)
@@ -145,23 +158,33 @@ def renew_for_operator(loan: Loan) -> None:
 
 def set_fuse(loan: Loan, seconds: int | None) -> None:
     loan["fuse"] = seconds
+    loan.pop("attended", None)
     renew(loan)
 
 
-def start_counting(loan: Loan) -> None:
-    """The server has given the known answer."""
+def start_counting(loan: Loan, fuse: int | None = None) -> None:
+    """The server has given the known answer. With a `fuse`, a command is about to use it, and goes on renewing."""
     if loan.get("floating"):
-        extend(loan, loan["lease"])
-    else:
-        set_fuse(loan, None)
+        _set_end(loan, loan["lease"])
+    set_fuse(loan, fuse)
+    if fuse:
+        loan["attended"] = True
 
 
 def extend(loan: Loan, seconds: int | None) -> None:
-    loan.update({"ends": _after(seconds), "floating": False})
+    terms.require(loan)
+    _set_end(loan, seconds)
     set_fuse(loan, None)
 
 
-def change(book: ledger.Ledger, how: Callable[[Loan], None], dry_run: bool, event: str | None = None) -> bool:
+def _set_end(loan: Loan, seconds: int | None) -> None:
+    loan.update({"ends": _after(seconds), "floating": False})
+    loan.pop("cut", None)
+
+
+def change(
+    book: ledger.Ledger, how: Callable[[Loan], None], dry_run: bool, event: str | None = None, kind: str | None = None
+) -> bool:
     """A reboot ends the loan anyway, so on a full disk the copy in memory is enough."""
     book.refuse_if_ending()
     follow_clock(book.loan)
@@ -170,6 +193,7 @@ def change(book: ledger.Ledger, how: Callable[[Loan], None], dry_run: bool, even
     changed = book.loan != before
     if changed and not dry_run:
         if event:
-            book.note(f"{event}; it is held {until(book.loan['deadline'])}")
+            book.note(f"{event}; it is held {until(book.loan['deadline'])}", kind)
         book.save_progress()
+        show(book)
     return changed

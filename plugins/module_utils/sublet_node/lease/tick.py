@@ -6,12 +6,13 @@ import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from .. import clock, system
+from .. import clock, durations, system
 from ..ledger import checks, ledger, undo
 from ..ledger.undo import Cause
 from ..records import Entry
 from ..residents import quiet
-from . import lease
+from ..serving import use
+from . import lease, notify, terms
 
 
 def overdue(book: ledger.Ledger) -> Cause | None:
@@ -25,6 +26,8 @@ def overdue(book: ledger.Ledger) -> Cause | None:
         is_due = time.time() >= loan.get("resume", 0) or clock.steady() >= loan.get("resume_steady", math.inf)
         return Cause("the node, to finish an earlier attempt") if is_due else None
     if _is_out_of_time(book):
+        if loan.get("cut") and loan["deadline"] == loan["ends"]:
+            return Cause(f"the node, because its owner {loan['cut']}", "terms")
         if loan.get("floating") or (loan.get("fuse") and loan["deadline"] != loan["ends"]):
             return Cause("the node, because bringup stopped renewing its deadline", "operator-lost")
         return Cause("the node, at the end of the lease", "expired")
@@ -43,6 +46,7 @@ def tick() -> undo.Outcome | None:
     seen = ledger.read()
     # Checks can be slow, so they run before the lock is taken; what they mean is decided under it.
     trouble = _failing_watches(seen) if seen and not seen.loan.get("ending") and not _is_out_of_time(seen) else []
+    idle = use.idle_for() if seen and _is_left_to_serve(seen) else None
     with ledger.locked() as book:
         if book is None:
             undo.finish_closing()
@@ -51,11 +55,34 @@ def tick() -> undo.Outcome | None:
         if not book.loan.get("ending") and book.loan["boot_id"] == system.boot_id():
             _note_step(book)
             _note_trouble(book, trouble)
-        if cause := overdue(book):
+            _note_terms(book)
+        lease.show(book)
+        unused = (
+            idle and _is_left_to_serve(book) and f"the node, because nobody used the server for {durations.text(idle)}"
+        )
+        if cause := overdue(book) or (Cause(unused, "idle") if unused else None):
             return undo.undo_held(book, ledger.PHASES, None, cause)
         if not book.loan.get("ending"):
             quiet.keep_quiet(book)
+            if notify.tell(book):
+                book.save_progress()
     return None
+
+
+def _is_left_to_serve(book: ledger.Ledger) -> bool:
+    """A bringup or a sweep that is between two starts has the fuse lit."""
+    is_over = book.loan.get("ending") or book.loan["boot_id"] != system.boot_id()
+    is_watched = any(each["step"] == "serve" and each["name"].endswith(use.FILES) for each in book.pending())
+    return is_watched and not is_over and bool(book.loan.get("attended") or not book.loan.get("fuse"))
+
+
+def _note_terms(book: ledger.Ledger) -> None:
+    """The owner may change them at any time."""
+    before = book.loan.get("ends")
+    terms.apply(book.loan)
+    if book.loan.get("ends") != before:
+        book.note(f"its owner {book.loan['cut']}; it is held {lease.until(book.loan['deadline'])}")
+        book.save_progress()
 
 
 def _failing_watches(book: ledger.Ledger) -> list[tuple[Entry, str]]:

@@ -19,7 +19,7 @@ from typing import Any
 
 from .. import durations, files, layout, system
 from ..findings import refusal
-from ..lease import timer
+from ..lease import notice, timer
 from ..records import Entry, Loan
 from . import kinds, ledger_file, salvage
 
@@ -305,8 +305,8 @@ def create(loan: Loan, node: dict[str, Any], arm: Callable[[], object]) -> Ledge
         with open(f"{book.folder}/reserve", "wb") as reserve:
             reserve.write(os.urandom(RESERVE_BYTES))  # Zeros would take no room on a filesystem that compresses.
         files.write_json(f"{book.folder}/start.json", {"loan": loan, "node": node}, 0o600)
-        book.note("taken")
-        book.add("lease", timer.entries())
+        book.note("taken", "began")
+        book.add("lease", [*timer.entries(), *notice.entries()])
         book._write()
         files.sync_folder(layout.LEDGER)
         arm()

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import files, layout, system
-from ..lease import timer
+from ..lease import notice, timer
 from ..machine import owners
 from ..records import Entry, Loan
 from . import kinds
@@ -56,7 +56,7 @@ def _as_taken(folder: str) -> Loan:
 
 def _last_resort(loan: Loan) -> list[Entry]:
     """What is ours by its very name, and the units that were healthy when the loan began."""
-    units = (layout.RAY_UNIT, *owners.server_units(), layout.BEACON_UNIT)
+    units = (layout.RAY_UNIT, *owners.server_units(), layout.BEACON_UNIT, layout.USE_UNIT)
     ours = [layout.RUN, *(f"{layout.VOLATILE_UNITS}/system/{unit}" for unit in units)]
     work: Entry = {"kind": "path", "phase": "cleanup", "name": layout.WORK}
     with suppress(OSError):  # What others have put there stays.
@@ -64,6 +64,7 @@ def _last_resort(loan: Loan) -> list[Entry]:
     drop_ins = glob.glob(f"{layout.VOLATILE_UNITS}/*/*.d/{layout.DROP_IN}*.conf")
     return [
         *timer.entries(),
+        *notice.entries(),
         *(Entry(kind="unit", phase="stop", name=unit, state="stopped") for unit in units),
         *(Entry(kind="path", phase="files", name=path) for path in drop_ins),
         *(Entry(kind="path", phase="cleanup", name=path) for path in ours),

@@ -25,7 +25,7 @@ class Cause:
     kind: str | None = None  # for the owner's notify command
 
 
-OPERATOR = Cause("the operator")
+OPERATOR = Cause("the operator", "ended")
 
 
 @dataclass

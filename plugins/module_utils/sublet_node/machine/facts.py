@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
+import socket
 import sys
 from contextlib import suppress
 
 from .. import files, layout, system
 from ..findings import Refusal, refusal
-from ..lease import claim, guard, lease, members
+from ..lease import claim, guard, lease, members, terms
 from ..ledger import ledger
 from ..records import Facts
 from . import owners
@@ -36,6 +38,8 @@ def gather(store: str, user: str, interface: str | None) -> Facts:
         "loan": lease.summary(book) if book else None,
         "diffs": sorted({each["diffs"] for each in book.pending() if "diffs" in each}) if book else [],
         "guard": guard.look(book).to_json(),
+        "terms": terms.summary(book.loan.get("opened") if book else None),
+        "name_on_network": _name_on_network(),
         "identity": members.identity(),
         "claim": claim.current(),
         "last_loan": closed.summary() if closed else None,
@@ -46,6 +50,15 @@ def gather(store: str, user: str, interface: str | None) -> Facts:
         "runtimes": stores.records(f"{store}/runtimes"),
         "checkpoints": stores.records(f"{store}/checkpoints"),
     }
+
+
+def _name_on_network() -> str:
+    """The address by which it leaves for other networks, which is most likely one that a colleague can reach."""
+    with suppress(LookupError, TypeError, ValueError):
+        return system.addresses()[
+            json.loads(system.run(["ip", "-json", "-4", "route", "show", "default"]).stdout)[0]["dev"]
+        ]
+    return socket.gethostname()
 
 
 def _environment() -> str | None:

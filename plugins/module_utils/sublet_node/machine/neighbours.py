@@ -14,7 +14,10 @@ from ..residents import residents
 from . import gpus, hardware, owners
 from .owners import Owner
 
-_FIX = "Add its service to sublet_residents, ask its owner, or lower gpu-memory-utilization. sublet never kills it."
+_FIX = (
+    "Add its service to sublet_residents, with this GPU among its gpus; ask its owner; or lower "
+    "gpu-memory-utilization. sublet never kills it."
+)
 
 
 def on_gpus(host: Host, share: float, stopped: Sequence[Owner]) -> Iterator[tuple[Finding, bool]]:

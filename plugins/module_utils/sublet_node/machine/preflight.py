@@ -16,7 +16,7 @@ from typing import Any
 from .. import layout, system
 from ..findings import Finding
 from ..records import Host
-from ..residents import quiet
+from ..residents import quiet, residents
 from ..serving import fence
 from . import access, discovery, equipment, gpus, hardware, images, neighbours, owners, shm, trust
 from .owners import Owner
@@ -37,7 +37,8 @@ def inspect(host: Host, wanted: Settings) -> dict[str, Any]:
     host = {**host, "gpus": wanted.get("gpus", host["gpus"]), "env": wanted.get("env", host["env"])}
     if not (takes_part := wanted.get("takes_part", True)):
         host = {**host, "gpus": [], "environment": None}
-    began, plan, borrowing = time.time(), quiet.plan(host["residents"]), wanted["borrowing"]
+    began, plan, borrowing = time.time(), quiet.plan(host["residents"], gpus=host["gpus"]), wanted["borrowing"]
+    leaving: Host = {**host, "residents": residents.in_the_way(host["residents"], host["gpus"])}
     findings = [*_system(), *_gpus(host), *(_fabric(host) if wanted.get("has_fabric", True) else ()), *_user(host)]
     findings += [*_ports(wanted["ports"]), *plan.findings, *(fence.findings() if wanted.get("is_fenced") else ())]
     if takes_part:
@@ -56,11 +57,11 @@ def inspect(host: Host, wanted: Settings) -> dict[str, Any]:
         findings += images.findings(host["container_engine"]) if has_image else equipment.findings(host, wanted)
         findings += equipment.unusable_modes(host)
         stopped = [Owner("unit", each["name"], each.get("user")) for each in plan.entries if each["kind"] == "unit"]
-        for finding, is_sure in neighbours.on_gpus(host, wanted["gpu_share"], stopped):
+        for finding, is_sure in neighbours.on_gpus(leaving, wanted["gpu_share"], stopped):
             findings.append(replace(finding, stops=bool(is_sure and borrowing)))
     return {
         "unjudged_findings": [each.to_json() for each in findings],  # As `findings`, a waived warning would be shown.
-        "hardware": hardware.measure(host["fabric_interface"], host["residents"]) if host["gpus"] else {},
+        "hardware": hardware.measure(host["fabric_interface"], leaving["residents"]) if host["gpus"] else {},
         "glibc": platform.libc_ver()[1],
         "networks": list(discovery.networks()),
         "free": system.space(host["store"])[1],

@@ -18,7 +18,7 @@ FORMAT = 1
 BUILT = ".sublet-built"
 _PURGED = ".sublet-purged"
 WEIGHTS = "weights"
-_PARTS = {"environments": "an environment", "checkpoints": WEIGHTS, "cache": "compiled kernels", "images": "an image"}
+PARTS = {"environments": "an environment", "checkpoints": WEIGHTS, "cache": "compiled kernels", "images": "an image"}
 _NAMES = {
     "environments": r"py[\w.]+-[0-9a-f]{12}(\.packages)?",
     "checkpoints": r".+",
@@ -63,7 +63,7 @@ def kept(store: str) -> dict[str, str]:
     """Each folder that outlives a loan, and what it holds."""
     return {
         str(each): what
-        for part, what in _PARTS.items()
+        for part, what in PARTS.items()
         for each in sorted(Path(store, part).glob("*/"))
         if each.is_dir() and not each.is_symlink() and re.fullmatch(_NAMES[part], each.name)
     }
@@ -127,9 +127,9 @@ def _stranger_in(folder: str) -> Judge:
 
 def examine(store: str) -> tuple[dict[str, int], list[str]]:
     """The size of each kept folder, and what is not ours. In one walk, for an environment has 100,000 files."""
-    found = [str(each) for each in Path(store).glob("*") if each.name not in (*_PARTS, "runtimes")]
+    found = [str(each) for each in Path(store).glob("*") if each.name not in (*PARTS, "runtimes")]
     sizes = dict.fromkeys(kept(store), 0)
-    for part in (*_PARTS, "runtimes"):
+    for part in (*PARTS, "runtimes"):
         loose = (each for each in Path(store, part).glob("*") if str(each) not in sizes)
         found += [str(each) for each in loose if not each.name.endswith(_BESIDE_WEIGHTS)]
     for folder in sizes:

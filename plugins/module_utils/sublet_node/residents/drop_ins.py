@@ -13,6 +13,7 @@ from ..records import Entry
 _TEXT = """\
 # This machine is lent to a model trial. To take it back: sudo {command} give-back
 [Unit]
+Description=%N, paused while this machine is lent to a model trial; run sublet-node to see until when
 AssertPathExists=!{path}
 """
 

@@ -46,6 +46,9 @@ def find() -> list[dict[str, Any]]:
         pids = {pid for pid, each in everyone.items() if each == owner}
         if "check" not in same["resident"] and (check := likely_check(published or _listening(pids))):
             same["resident"]["check"] = check
+    for each in (each for each in found if "resident" in each):
+        if None not in (used := {process["gpu"] for process in each["processes"]}):
+            each["resident"]["gpus"] = sorted(used)
     return found
 
 

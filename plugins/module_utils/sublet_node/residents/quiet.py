@@ -44,10 +44,16 @@ class Plan:
     findings: list[Finding] = field(default_factory=list)  # With any, the plan must not be carried out.
 
 
-def plan(declared: Sequence[Resident], only_ray: bool = False, settle: int = 0, boot_wait: int = 0) -> Plan:
-    """For these residents, and the running units that would fall with them. `restoring` heeds the two waits."""
+def plan(
+    declared: Sequence[Resident],
+    only_ray: bool = False,
+    settle: int = 0,
+    boot_wait: int = 0,
+    gpus: Sequence[int] | None = None,
+) -> Plan:
+    """For the residents in the way of those GPUs, and the units that would fall too. `restoring` heeds the waits."""
     planner = _Planner(declared, only_ray, {"settle": settle, "boot_wait": boot_wait})
-    for resident in declared:
+    for resident in residents.in_the_way(declared, gpus):
         if resident.get("ray") or not only_ray:
             planner.visit(resident)
     planner.finish()

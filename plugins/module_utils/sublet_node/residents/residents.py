@@ -29,6 +29,21 @@ def unit_of(resident: Resident) -> str:
     return name if name.rpartition(".")[2] in _UNIT_TYPES and "." in name else f"{name}.service"
 
 
+def in_the_way(declared: Sequence[Resident], gpus: Sequence[int] | None) -> list[Resident]:
+    """Of a trial on those GPUs, with those that need one of them. With None, all are.
+
+    One that names no GPUs may be on any, unless it needs others: it then goes as they do.
+    """
+    by_name = {each["name"]: each for each in declared}
+
+    def stops(resident: Resident) -> bool:
+        needed = [by_name[name] for name in resident.get("needs") or [] if name in by_name]
+        own = not needed if resident.get("gpus") is None else bool(set(resident["gpus"]) & set(gpus or ()))
+        return own or bool(resident.get("ray")) or any(map(stops, needed))
+
+    return [each for each in declared if gpus is None or stops(each)]
+
+
 def declared_check(resident: Resident) -> checks.Check:
     return {key: value for key, value in (resident.get("check") or {}).items() if value is not None}
 

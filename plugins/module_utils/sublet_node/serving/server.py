@@ -12,7 +12,7 @@ from ..bench import tokenizer
 from ..bench.stream import Target
 from ..findings import Finding, Refusal, conclude, refusal
 from ..ledger import checks
-from . import diagnosis, logs, soundness
+from . import diagnosis, logs, soundness, use
 
 # The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
 ANSWER_SECONDS = 330
@@ -135,7 +135,8 @@ def state() -> dict[str, Any]:
         _raise_if_dead(served)
         if not _is_listening(served):
             return {"state": "starting"}
-        return {"state": "serving", "answer": known_answer(served, timeout=60), "health": f"{_url(served)}/health"}
+        with use.not_counted(served):
+            return {"state": "serving", "answer": known_answer(served, timeout=60), "health": f"{_url(served)}/health"}
     except Refusal as failure:
         finding = failure.findings[0]
         return {"state": "failed", "problem": finding.message, "cause": finding.to_json()}
