@@ -36,7 +36,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [unit, crashes-fleet, crashes-node, fleets, launch, loan, trial, project, serving, rest]
+        part: [unit, crashes-fleet, crashes-node, fleets, launch, loan, trial, project, serving, owner, rest]
     steps:
       - uses: actions/checkout@v4
         with:

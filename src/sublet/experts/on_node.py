@@ -30,7 +30,7 @@ LONGEST_JOB = 100_000
 
 def script() -> str:
     sources = {f"sublet/experts/{file.name}": file for file in Path(__file__).parent.glob("*.py")}
-    weights = (f"weights/{name}" for name in ("__init__", "safetensors", "structure"))
+    weights = (f"weights/{name}" for name in ("__init__", "gguf", "safetensors", "structure"))
     for name in ("__init__", "durations", "findings", "reading", "system", *weights):
         sources[f"sublet_node/{name}.py"] = Path(sublet_node.__path__[0], f"{name}.py")
     packed = io.BytesIO()

@@ -30,7 +30,7 @@ class Site:
         host = {"is_head": True, "fuse": 600, "default_trial": None}
         return Fleet({"a": Node("a", host, {"claim": None, "loan": self.loan})})
 
-    def ask_consent(self, _fleet, _trial, steps, _yes):
+    def ask_consent(self, _fleet, _trial, steps, _yes, term):
         self.done += ["asked"] * ("quiet" in steps)
 
     def run_steps(self, names, _check, **variables):

@@ -59,8 +59,8 @@ def test_a_units_processes_are_one_resident_checked_at_its_own_port(running, pro
     program("ss", f"""echo 'LISTEN 0 5 0.0.0.0:{web.server_port} 0.0.0.0:* users:(("python",pid=101,fd=3))'""")
     web.pages["/health"] = b""
     assert [(each["resident"], len(each["processes"])) for each in occupants.find()] == [
-        ({"name": "stt", "unit": "stt.service", "check": {"http": f"{web.url}/health"}}, 2),
-        ({"name": "quiet", "unit": "quiet.service"}, 1),
+        ({"name": "stt", "unit": "stt.service", "check": {"http": f"{web.url}/health"}, "gpus": [0]}, 2),
+        ({"name": "quiet", "unit": "quiet.service", "gpus": [0]}, 1),
     ]
 
 
@@ -100,7 +100,9 @@ def test_a_container_is_checked_at_its_published_port(running, program, web, mon
     program("docker", f"case $1 in ps) echo llm;; port) echo '{ports}';; *) echo '{json.dumps(shown)}';; esac")
     web.pages["/v1/models"] = {"data": [{"id": "tiny", "owned_by": "vllm"}]}
     [found] = occupants.find()
-    assert found.get("resident") == (resident and {**resident, "engine": "docker", "check": {"completion": web.url}})
+    assert found.get("resident") == (
+        resident and {**resident, "engine": "docker", "check": {"completion": web.url}, "gpus": [0]}
+    )
     assert all(request.body is None for request in web.requests)
 
 
