@@ -14,7 +14,7 @@
     - name: Look at the timer and the loan's other members
       ansible.builtin.import_role: {name: lease, tasks_from: look.yml}
 
-    - name: Report the residues, and what would keep a node lent
+    - name: Check that nothing is left behind
       sublet_refuse:
         findings: "{{ audit_findings }}"
       vars:

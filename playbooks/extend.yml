@@ -16,7 +16,7 @@
       sublet_deadline:
         seconds: "{{ seconds }}"
 
-    - name: Report the members that keep their old deadline
+    - name: Check that every node has the new deadline
       sublet_refuse:
         findings: "{{ __lease_members.findings }}"
       when: __lease_members.findings | length > 0

@@ -5,7 +5,7 @@
   # Modules unpack themselves into a temporary folder, and the disk may be full.
   environment: {TMPDIR: /run}
   tasks:
-    - name: Refuse a mistake in the inventory before any node is touched
+    - name: Check the inventory before any node is touched
       ansible.builtin.import_role: {name: sublet, tasks_from: host.yml}
       any_errors_fatal: true
 

@@ -4,7 +4,7 @@
   hosts: all
   become: true
   tasks:
-    - name: Refuse a mistake in the inventory before any node is touched
+    - name: Check the inventory before any node is touched
       ansible.builtin.import_role: {name: sublet, tasks_from: host.yml}
       any_errors_fatal: true
 

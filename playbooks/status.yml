@@ -25,7 +25,7 @@
     - name: Look at the timer and the loan's other members
       ansible.builtin.import_role: {name: lease, tasks_from: look.yml}
 
-    - name: Report what would keep a node lent
+    - name: Check that every node can give itself back
       sublet_refuse:
         findings: "{{ __lease_guard.findings + __lease_members.findings }}"
       when: (__lease_guard.findings + __lease_members.findings) | length > 0

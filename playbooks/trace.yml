@@ -14,7 +14,7 @@
     - name: Trace on one node
       when: inventory_hostname == node and not ansible_check_mode
       block:
-        - name: Refuse a node that holds no weights
+        - name: Check that the node holds the weights
           sublet_refuse:
             findings:
               - id: bad-argument
@@ -22,7 +22,7 @@
                 fix: Give --node a node with a GPU.
           when: not sublet_trial.gpus
 
-        - name: Refuse a trial whose runtime is an image
+        - name: Check that the runtime is an environment
           sublet_refuse:
             findings:
               - id: bad-argument
@@ -52,7 +52,7 @@
               USER: "{{ sublet_host.user }}"
           register: __trace_done
 
-        - name: Pass on what the tracer refused
+        - name: Check the tracer's result
           sublet_refuse:
             findings: "{{ __trace_done.found.findings }}"
           when: __trace_done.found.findings | length > 0

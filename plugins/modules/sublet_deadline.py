@@ -28,7 +28,10 @@ def job(
 ) -> Json:
     how, event = {
         "extend": (lambda held: lease.extend(held, seconds), "deadline moved"),
-        "fuse": (lambda held: lease.set_fuse(held, seconds), "fuse lit" if seconds else "fuse put out"),
+        "fuse": (
+            lambda held: lease.set_fuse(held, seconds),
+            "kept by bringup" if seconds else "on its full lease",
+        ),
         "count": (lambda held: lease.start_counting(held, seconds), "the server answered"),
         "renew": (lease.renew_for_operator, None),
     }[action]

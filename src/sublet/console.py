@@ -1,7 +1,6 @@
 """The terminal. Results go to standard output; progress and errors to standard error."""
 
 import json
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +11,9 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from sublet import paths
+from sublet import wording
 from sublet.playing.runner import Listener
-from sublet_node.findings import BAD_INPUT, RESIDUE, Finding, advice, refusal
+from sublet_node.findings import BAD_INPUT, RESIDUE, Finding, refusal
 
 # Off a terminal there is no spinner, so a long step says what it is doing this often.
 QUIET_SECONDS = 20
@@ -27,7 +26,7 @@ def say(text: str) -> None:
 
 
 def advise(text: str) -> None:
-    say(advice(text))
+    say(wording.usable(text))
 
 
 def show_json(data: Any) -> None:
@@ -87,10 +86,9 @@ def report(findings: Sequence[Finding]) -> None:
 
 
 def worded(finding: Finding) -> str:
-    """With a path to its runbook page that the operator can open."""
-    page = paths.home() / finding.runbook
-    shown = os.path.relpath(page) if page.is_relative_to(paths.site()) else str(page)
-    return str(finding).replace(finding.runbook, shown)
+    """With paths to our pages that the operator can open. Its message may quote the user, and stays as it is."""
+    said, lead, rest = str(finding).rpartition("\n  Fix: ")
+    return said + lead + wording.usable(rest)
 
 
 def exit_status(findings: Sequence[Finding]) -> int:

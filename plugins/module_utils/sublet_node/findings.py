@@ -55,7 +55,7 @@ def advice(text: str) -> str:
     """Our own words, naming the command that the operator is using."""
     if os.path.basename(sys.argv[0]) != "sublet":
         return text
-    return re.sub(r"\binvoke (?=(trial|checkpoint|experts|site|lab)\.)", "sublet ", text)
+    return re.sub(r"\binvoke (?=(--help )?(trial|checkpoint|experts|site|lab)\.)", "sublet ", text)
 
 
 @dataclass(frozen=True)

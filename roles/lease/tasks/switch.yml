@@ -13,7 +13,7 @@
       ansible.builtin.include_role: {name: model_server, tasks_from: vet.yml}
       when: sublet_host.is_head
 
-    - name: switch | Light the fuse
+    - name: switch | Keep the deadline near, in case this command dies
       ansible.builtin.import_tasks: fuse.yml
 
     - name: switch | Stop the server, and wait for its workers to leave the GPUs

@@ -9,7 +9,7 @@
 - name: verdict | Look at what is still lent
   ansible.builtin.import_tasks: look.yml
 
-- name: verdict | Report what is not as it was found
+- name: verdict | Check that all is as it was found
   sublet_refuse:
     findings: "{{ __lease_findings }}"
   vars:

@@ -15,7 +15,7 @@
     address: "{{ sublet_trial.members[sublet_host.head].address if sublet_trial.members | length > 1 else none }}"
     port: "{{ sublet_host.ray_port + sublet_host.layout.use_port_offset }}"
 
-- name: hand_over | Count the lease from now, and put out the fuse unless a command goes on renewing it
+- name: hand_over | Count the lease from now
   sublet_deadline:
     action: count
     seconds: "{{ sublet_host.fuse if bringup.attended | default(false) else none }}"

@@ -11,7 +11,7 @@
     __sublet_run: "{{ model_server_run }}"
   when: sublet_trial[model_server_run].auto
 
-- name: run | Light the fuse
+- name: run | Keep the deadline near, in case this command dies
   ansible.builtin.import_role:
     name: lease
     tasks_from: fuse.yml

@@ -31,7 +31,7 @@
       delay: 0
       when: __model_server_state != 'serving' or __model_server_described is changed
   always:
-    - name: wait | Read why a process on another node died
+    - name: wait | Check the processes on the other nodes
       sublet_server:
         action: deaths
         served: "{{ __model_server_endpoint }}"

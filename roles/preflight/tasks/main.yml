@@ -1,5 +1,5 @@
 ---
-- name: Refuse a mistake in the inventory before any node is touched
+- name: Check the inventory before any node is touched
   ansible.builtin.import_role: {name: sublet, tasks_from: host.yml}
   any_errors_fatal: true
 
@@ -10,7 +10,7 @@
     __sublet_strict: false
     __sublet_borrowing: "{{ not preparing | default(false) }}"
 
-- name: Refuse to run beside another bringup
+- name: Check that no other bringup is under way
   sublet_claim:
     bringup: "{{ bringup }}"
   when: bringup is defined and sublet_host.is_head

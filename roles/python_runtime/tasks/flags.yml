@@ -14,7 +14,7 @@
     fix: "{{ sublet_trial.engine.title }} cannot be imported here. Check the driver, and the releases under runtime."
   register: __python_runtime_parsed
 
-- name: flags | Refuse flags that the engine does not take
+- name: flags | Check that the engine takes the flags
   sublet_refuse:
     findings:
       - id: bad-flags

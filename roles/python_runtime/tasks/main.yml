@@ -36,7 +36,7 @@
       register: __python_runtime_built
       when: not __python_runtime_adopted
 
-    - name: Refuse a lock that would not work on this node
+    - name: Check that the locked packages suit this node
       ansible.builtin.import_tasks: suit.yml
       when: not __python_runtime_adopted and not __python_runtime_built.stat.exists
 

@@ -28,7 +28,7 @@
 - name: record | Check the versions and write them down
   when: sublet_trial.runtime != __python_runtime_wanted
   block:
-    - name: record | Refuse an environment that is not the locked one
+    - name: record | Check that the environment is the locked one
       sublet_refuse:
         findings:
           - id: runtime-failed

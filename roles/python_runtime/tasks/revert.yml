@@ -6,7 +6,7 @@
   vars:
     __sublet_borrowing: false
 
-- name: revert | Refuse while Ray or the server may be using the environment
+- name: revert | Check that Ray and the server are not using the environment
   sublet_refuse:
     findings:
       - {id: loan-held, message: Our Ray or server is running, fix: Run invoke trial.teardown first.}
@@ -20,7 +20,7 @@
   register: __python_runtime_purged
   when: sublet_trial.runtime is not none and not sublet_trial.runtime.adopted
 
-- name: revert | Refuse while someone else is using the environment
+- name: revert | Check that nobody else is using the environment
   sublet_refuse:
     findings: "{{ __python_runtime_purged.findings }}"
   when: __python_runtime_purged.findings | default([]) | length > 0

@@ -5,7 +5,7 @@
     tasks_from: vet.yml
   when: sublet_host.is_head and sublet_facts.server == 'active'
 
-- name: clear | Light the fuse if the residents are down already
+- name: clear | Keep the deadline near if the residents are down already
   ansible.builtin.import_role:
     name: lease
     tasks_from: fuse.yml

@@ -38,13 +38,13 @@
         insist: false
       when: hostvars[sublet_host.head].__ray_cluster_joined.found.differences | default(none) != {}
 
-- name: confirm | Refuse a cluster that does not answer
+- name: confirm | Check that the cluster answers
   sublet_refuse:
     findings:
       - {id: ray-cluster, message: "{{ __ray_cluster_joined.problem }}", fix: Read invoke trial.logs --unit ray.}
   when: __ray_cluster_joined.problem is defined
 
-- name: confirm | Refuse a cluster that is not the expected one
+- name: confirm | Check that every node has joined
   sublet_refuse:
     findings:
       - id: ray-cluster

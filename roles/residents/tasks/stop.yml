@@ -8,7 +8,7 @@
     boot_wait: "{{ sublet_host.boot_wait }}"
   register: __residents_running
 
-- name: stop | Light the fuse
+- name: stop | Keep the deadline near, in case this command dies
   ansible.builtin.import_role:
     name: lease
     tasks_from: fuse.yml

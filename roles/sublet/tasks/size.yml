@@ -3,7 +3,7 @@
 - name: size | Gather what a plan is made from
   ansible.builtin.import_tasks: measure.yml
 
-- name: size | Decide the offload, and refuse a run that does not fit
+- name: size | Decide the offload, and check that the run fits
   sublet_size:
     run: "{{ __sublet_run }}"
     hardware: __sublet_measured

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
+from sublet import wording
 from sublet.experts import FORMAT
 from sublet.experts.routing import UNKNOWN, Ids, Request, Routing
 from sublet_node import reading
@@ -64,10 +65,7 @@ def read(path: Path, experts: int | None = None, expert_bytes: int | None = None
     except MemoryError as error:
         raise refusal("bad-argument", f"{path} does not fit in memory", "Give --trace a shorter one.") from error
     except (ValueError, OverflowError, RecursionError, csv.Error) as error:
-        cause = str(error)
-        if isinstance(error, ValidationError):
-            first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc'])) or 'an entry'}: {first['msg']}"
+        cause = wording.problem(error.errors()[0]) if isinstance(error, ValidationError) else str(error)
         fix = "Record one with invoke experts.trace; docs/experts.md describes the formats."
         raise refusal("bad-argument", f"{path.name} is not a usable trace: {cause}", fix) from error
 

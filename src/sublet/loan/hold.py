@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from sublet.loan import renewal, teardown
 from sublet.loan.steps import PREPARE, STEPS
 from sublet.playing import runner
 from sublet.playing.session import Session
-from sublet_node import durations
+from sublet_node import system
 from sublet_node.findings import Finding, Refusal
 from sublet_node.records import Loan
 
@@ -126,8 +127,8 @@ def _say_what_stays(fleet: Fleet, loan: str, keep: bool, earlier: Loan | None) -
         back = f"invoke trial.bringup --trial {shlex.quote(earlier['trial_file'])}"
         console.advise(f"The residents are left down. To go back to trial {earlier['trial']}, run {back}")
     if not keep:
-        fuse = durations.text(min(node.host["fuse"] for node in fleet))
+        by = system.clock(time.time() + min(node.host["fuse"] for node in fleet))
         console.advise(
-            f"If nothing is serving, the fuse burns on, and the nodes give themselves back within {fuse}. "
+            f"If nothing is serving, the nodes will give themselves back by {by}. "
             "To keep them, run this again, or invoke trial.extend."
         )

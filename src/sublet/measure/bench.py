@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from sublet import paths
-from sublet.measure import runs
+from sublet.measure import figures, runs
 from sublet.measure.protocol import Protocol
 from sublet.playing import results
 from sublet.playing.session import Session
@@ -47,6 +47,11 @@ def cautions(measurement: runs.Measurement, of_cold: bool = True) -> list[str]:
         said.append(f"The benchmark was cut short, after {done} of its passes under load.")
     if shared := sum(each["shared"] for found in phases.values() for each in found["passes"]):
         said.append(f"Someone else used the server during {shared} of the passes, so their figures are too low.")
+    if (spread := phases.get("load", {}).get("spread_pct") or 0) > figures.MOST_SPREAD_PCT:
+        said.append(
+            f"The figures under load are not usable: the fastest pass was {spread:.0f}% faster than the slowest. "
+            "See that nothing else is using the nodes, and run trial.bench again with more --output-tokens."
+        )
     if any(each["cached_tokens"] for each in measurement.requests):
         said.append("The server reports prefix cache hits, so first tokens came too soon.")
     if any(not each["error"] and not each["output_tokens"] for each in measurement.requests):

@@ -12,6 +12,8 @@ MISSING = "n/a"
 PHASES = ("cold", "unproven", "warm", "load")
 # A few passes can agree by chance, so a smaller difference is always a tie.
 LEAST_NOISE_PCT = 2.0
+# Passes that differ by more than this measured something else.
+MOST_SPREAD_PCT = 50.0
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -2,6 +2,7 @@
 
 from pydantic import ValidationError
 
+from sublet import wording
 from sublet.launch.fleet import Fleet
 from sublet.measure.runs import as_launched
 from sublet.plan import machines, report
@@ -19,5 +20,7 @@ def of(launch: Json | None, headers: Json, fleet: Fleet, hardware: dict[str, Jso
         trial = Trial.model_validate({**as_launched(launch), "smoke": None})
         planner = Planner(trial, headers["summary"], machines.of_fleet(fleet.for_trial(trial), hardware))
         return {"plan": report.of(planner)["serve"]}
-    except (Refusal, ValidationError) as error:
+    except ValidationError as error:
+        return {"plan": None, "unplanned": wording.problem(error.errors()[0])}
+    except Refusal as error:
         return {"plan": None, "unplanned": str(error).splitlines()[0]}

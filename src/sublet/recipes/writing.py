@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from sublet import trial as trials
+from sublet import wording
 from sublet.recipes import carrying, sources
 from sublet.recipes.draft import Draft, unusable
 from sublet.runtime import lock
@@ -26,7 +27,8 @@ def create(source: str, out: Path, runtime_of: str | None = None, variant: str |
     trial = carrying.trial_of(draft, runtime, bool(runtime_of), folder)
     about_runtime = _CHOSEN if runtime_of else _IMAGE if "image" in trial["runtime"] else _SHIPPED
     sections = [
-        _comment(f"A trial made from {draft.origin}. The page docs/trial-file.md describes every key.")
+        _comment(f"A trial made from {draft.origin}.")
+        + _comment(wording.usable("The page docs/trial-file.md describes every key."))
         + _left_out(draft),
         _comment(_MODEL) + _yaml(model=trial["model"]),
         _comment(about_runtime) + _yaml(runtime=trial["runtime"]),

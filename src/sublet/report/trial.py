@@ -161,14 +161,14 @@ def _unmeasured(run: Run) -> Iterator[str]:
     if run.is_lab:
         yield "Anything on a GPU: CUDA, NCCL, PCIe traffic and real offload."
     if not run.chief.bench:
-        yield "Warm speed and telemetry: invoke trial.bench was not run."
+        yield "Warm speed and telemetry: trial.bench was not run."
     elif missing := telemetry.of(run.chief).missing():
         yield f"Not reported by the nodes: {'; '.join(missing)}."
     if run.chief.bench and (cold := dict.fromkeys(each.name for each in run.compared if not each.bench)):
-        yield f"Warm speed and telemetry of {', '.join(cold)}: invoke trial.bench was not run while it served."
+        yield f"Warm speed and telemetry of {', '.join(cold)}: trial.bench was not run while it served."
     yield "Telemetry while the model loaded, and during the cold request."
     yield "Bytes over PCIe. The driver's listing gives only the link's generation and width."
     if not any("against" in each for each in records.of_run(run.folder)):
-        yield "The quality of answers, beyond the known answers of each start: invoke trial.quality compared nothing."
+        yield "The quality of answers, beyond the known answers of each start: trial.quality compared nothing."
     yield "Other prompt lengths and loads than those above, requests that arrive unevenly, and hours of running."
     yield from (f"Damaged, and left out: {each}." for each in run.damaged)

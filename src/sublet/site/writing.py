@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from sublet import wording
 from sublet_node.findings import refusal
 
 WIDTH = 110
@@ -18,9 +19,14 @@ def inline(value: Any) -> str:
 
 def comment(text: str, indent: str = "") -> list[str]:
     """What a node reports may hold a line break, which would end the comment."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    printable = "".join(letter if letter.isprintable() else " " for letter in wording.usable(text))
     return textwrap.wrap(
-        printable, WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}#   ", break_on_hyphens=False
+        printable,
+        WIDTH,
+        initial_indent=f"{indent}# ",
+        subsequent_indent=f"{indent}#   ",
+        break_on_hyphens=False,
+        break_long_words=False,
     )
 
 

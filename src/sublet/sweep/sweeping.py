@@ -107,7 +107,7 @@ def run(session: Session, wanted: Wanted) -> tuple[Json, list[Finding]]:
             if sweeper.stage.serving != BASELINE:
                 console.advise(
                     "The trial itself may not be serving. Run this again to resume, or invoke trial.bringup; "
-                    "if nothing serves, the nodes give themselves back when the fuse has burnt."
+                    "if nothing serves, the nodes will give themselves back after sublet_fuse."
                 )
     return record.state, findings
 

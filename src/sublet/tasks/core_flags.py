@@ -8,6 +8,7 @@ from invoke import Collection, Config, Program
 from invoke.exceptions import ParseError
 from invoke.parser import Parser
 
+from sublet.tasks import overview
 from sublet_node.findings import Finding, Refusal, refusal
 
 # Each flag's setting, which a file or a variable can also give, and what to do instead.
@@ -33,6 +34,9 @@ def check_line(words: Sequence[str], namespace: Collection) -> None:
         first = Parser(initial=core, ignore_unknown=True).parse_argv(list(words))
     except (ParseError, ValueError):  # invoke will say what is wrong.
         return
+    word = next(iter(first.unparsed), "-")
+    if not word.startswith("-") and word not in namespace and not _RUN_NO_TASK & _given(first[0]).keys():
+        raise overview.unknown(word, namespace)
     try:
         late, *tasks = map(_given, Parser(namespace.to_contexts(), core).parse_argv(first.unparsed))
     except (ParseError, ValueError) as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from invoke import Collection, Program
 
-from sublet.tasks import base, checkpoint, core_flags, experts, lab, site, trial
+from sublet.tasks import base, checkpoint, core_flags, experts, lab, overview, site, trial
 from sublet_node import streams
 
 namespace = Collection(
@@ -25,7 +25,8 @@ class _Sublet(Program):
 
     def print_help(self) -> None:
         self.helping = True
-        super().print_help()
+        print(*overview.lines(namespace), sep="\n")
+        self.print_columns(self.initial_context.help_tuples())
 
     def core_args(self) -> list[Any]:
         flags = {flag.name: flag for flag in super().core_args()}

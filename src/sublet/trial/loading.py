@@ -4,11 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
-from sublet import paths, yaml_file
+from sublet import paths, wording, yaml_file
 from sublet.trial.runtime import RELEASE_KEYS
 from sublet.trial.schema import Trial
 from sublet.trial.values import S
@@ -58,5 +56,4 @@ def unusable(path: Path, page: str, *said: str) -> Refusal:
 
 
 def problems(error: ValidationError) -> list[str]:
-    said = (": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]])) for each in error.errors())
-    return [each.replace("Value error, ", "") for each in said]
+    return list(map(wording.problem, error.errors()))

@@ -121,7 +121,7 @@ def test_a_switch_that_fails_later_keeps_the_loan_and_says_how_to_go_back(lent, 
     said = capsys.readouterr()
     assert lent.done == ["asked", "claim dropped"]
     assert [each["id"] for each in json.loads(said.out)["findings"]] == ["task-failed"]
-    for words in ("Loan 1-first stays open", f"trial.bringup --trial {lent.loan['trial_file']}", "back within 10m"):
+    for words in ("Loan 1-first stays open", f"trial.bringup --trial {lent.loan['trial_file']}", "themselves back by"):
         assert words in said.err
 
 

@@ -158,6 +158,6 @@ def test_the_default_protocol_is_the_reference_trials():
 
 def test_bad_settings_are_refused_together_before_a_node_is_touched():
     said = invoke("trial.bench", "--concurrency", "0", "--passes", "two", expect=2).stderr
-    assert "concurrency: Input should be greater than or equal to 1" in said
+    assert "concurrency: give 1 or more" in said
     assert "passes: give a whole number, not 'two'" in said
     assert "Inventory" not in said

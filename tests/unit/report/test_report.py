@@ -81,6 +81,12 @@ def test_a_benchmark_whose_requests_all_failed_has_errors_and_no_figures(tmp_pat
     assert "cut short, after 0 of its passes" in text
 
 
+@pytest.mark.parametrize(("seconds", "is_usable"), [(14, True), (25, False)])
+def test_passes_that_disagree_are_not_usable(tmp_path, seconds, is_usable):
+    sent = [made_run.request("load", 1, 0, 20, 10), made_run.request("load", 2, 0, 50, seconds)]
+    assert ("not usable: the fastest pass was 150% faster" in report(made_run.write(tmp_path, sent))) != is_usable
+
+
 @pytest.mark.parametrize(
     ("pauses", "said"),
     [

@@ -6,7 +6,7 @@ from stand_ins import refused
 
 from sublet.engines.vllm import log_lines
 from sublet_node import layout, system
-from sublet_node.serving import server
+from sublet_node.serving import progress, server
 
 ASSERTION = "ERROR AssertionError: Cannot re-initialize the input batch"
 GENERIC = "RuntimeError: Engine core initialization failed."
@@ -18,7 +18,7 @@ def served(web, systemd, tmp_path, monkeypatch):
     systemd.add(layout.SERVER_UNIT)
     monkeypatch.setattr(system, "seconds_active", lambda _: 100)
     monkeypatch.setattr(server.time, "sleep", lambda _: None)
-    (tmp_path / "log").write_text("Loading shards: 40%\n")
+    (tmp_path / "log").write_text("Loading shards: 40% Completed\n")
     endpoint = {
         "host": "127.0.0.1",
         "port": web.server_port,
@@ -41,7 +41,7 @@ def test_nothing_started():
 
 
 def test_loading_server_reports_progress(served):
-    assert server.wait(served, 0, 3600) == {"answer": None, "progress": "Loading shards: 40%"}
+    assert server.wait(served, 0, 3600) == {"answer": None, "progress": "loading the weights, 40%"}
     assert server.state() == {"state": "starting"}
 
 
@@ -107,3 +107,16 @@ def test_a_placement_is_waited_for_a_minute(served, waited, is_fatal):
         f"INFO [a.py:1] Waiting for creating a placement group of specs for {waited} seconds."
     )
     assert server.state().get("cause", {}).get("id") == ("placement-failed" if is_fatal else None)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("INFO [core.py:105] Initializing a V1 LLM engine (v0.19.1) with config: 90%", "starting the workers"),
+        ("Loading safetensors checkpoint shards:  40% Completed | 2/5 [00:02<00:03]", "loading the weights, 40%"),
+        ("INFO [gpu_model_runner.py:4820] Model loading took 14.99 GiB memory and 4 seconds", "measuring memory"),
+        ("Capturing CUDA graphs (decode, FULL):  57%|#####     | 20/35", "capturing CUDA graphs, 57%"),
+    ],
+)
+def test_progress_is_the_phase_and_never_a_warning(line, said):
+    assert progress.of(["Starting to load model", line, "WARNING Failed to import from vllm._C"]) == said

@@ -154,3 +154,24 @@ class TestOutsideAnySite:
     def test_an_empty_inventory_flag_is_not_the_default(self):
         with refused("bad-inventory", "empty"):
             session.Session("")
+
+
+def test_the_help_leads_with_a_first_trial_and_has_every_task():
+    named = re.findall(r"\b[a-z]+\.[a-z]+\b", run("sublet", "--help").stdout.partition("Options")[0])
+    assert named[:2] == ["site.init", "site.discover"]
+    assert sorted(named) == sorted(program.namespace.task_names)
+
+
+@pytest.mark.parametrize(
+    ("word", "meant"),
+    [("status", "trial.status"), ("trial.statsu", "trial.status"), ("init", "trial.init or site.init"), ("tear", None)],
+)
+def test_an_unknown_task_is_bad_input_with_a_suggestion(word, meant):
+    assert (f"Did you mean {meant}?" if meant else "Fix: ") in run("sublet", word, expect=2).stderr
+
+
+def test_outside_a_clone_an_error_names_a_page_that_is_there(tmp_path):
+    (tmp_path / "bad.yml").write_text("model: org/name\n")
+    said = run("sublet", "trial.command", "--trial", "bad.yml", cwd=tmp_path, expect=2).stderr
+    pages = re.findall(r"\S+\.md", said)
+    assert len(pages) > 1 and all((tmp_path / each).is_file() for each in pages)

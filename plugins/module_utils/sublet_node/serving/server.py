@@ -12,7 +12,7 @@ from ..bench import tokenizer
 from ..bench.stream import Target
 from ..findings import Finding, Refusal, conclude, refusal
 from ..ledger import checks
-from . import diagnosis, logs, soundness, use
+from . import diagnosis, logs, progress, soundness, use
 
 # The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
 ANSWER_SECONDS = 330
@@ -91,7 +91,7 @@ def _raise_if_dead(served: dict[str, Any]) -> list[str]:
 
 
 def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
-    """Sends no completion. If the server is still loading after `seconds`, gives the last line of its log."""
+    """Sends no completion. If the server is still loading after `seconds`, says how far it has come."""
     deadline = time.monotonic() + seconds
     while not _is_listening(served):
         lines = _raise_if_dead(served)
@@ -100,7 +100,7 @@ def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, An
             why = diagnosis.of_stall(lines, served) or Finding("server-failed", logs.cause(lines[-1:]), fix)
             raise refusal(why.id, f"The server did not listen within {limit:.0f} s: {why.message}", why.fix, why.node)
         if time.monotonic() >= deadline:
-            return {"listening": False, "progress": lines[-1][:200] if lines else "starting"}
+            return {"listening": False, "progress": progress.of(lines)}
         time.sleep(0.5)
     if missing := diagnosis.of_offload(logs.from_start(served["log"]), served):
         raise Refusal(missing)
