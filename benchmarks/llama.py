@@ -74,7 +74,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=7, help="of the speeds; 0 leaves them out")
     parser.add_argument("--sweep", type=Path, help="the sweep.json with sublet's divergences")
     options = parser.parse_args()
-    for table in ([speeds(options.rounds)] if options.rounds else []) + (
-        [divergences(options.sweep)] if options.sweep else []
-    ):
-        print("\n".join(figures.aligned(table)), end="\n\n")
+    if options.rounds:
+        print(*figures.aligned(speeds(options.rounds)), "", sep="\n", flush=True)
+    if options.sweep:
+        print(*figures.aligned(divergences(options.sweep)), sep="\n")

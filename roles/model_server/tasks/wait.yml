@@ -31,7 +31,7 @@
       delay: 0
       when: __model_server_state != 'serving' or __model_server_described is changed
   always:
-    - name: wait | Check the processes on the other nodes
+    - name: wait | Finish waiting, and after a failure see which process died
       sublet_server:
         action: deaths
         served: "{{ __model_server_endpoint }}"

@@ -8,16 +8,17 @@ import yaml
 from cli import ROOT, ids, invoke, invoke_json, lab_trial
 from lab_nodes import RESIDENTS, running_residents
 
-pytestmark = [pytest.mark.lab, pytest.mark.full, pytest.mark.on("node-a")]
+pytestmark = [pytest.mark.lab, pytest.mark.full]
 KEY = "k3y-that-no-engine-may-show"
 
 
 @pytest.fixture
-def lent(rig):
+def lent(rig, allowed):
     invoke("lab.build", "--what", "gguf", timeout=900)
-    return rig(["node-a"], real=True, sample="lab-gguf")
+    return rig(allowed, real=True, sample="lab-gguf")
 
 
+@pytest.mark.on("node-a")
 def test_from_the_plan_to_the_report_with_a_key(lent, node_a, tmp_path):
     (tmp_path / "key").write_text(KEY)
     lent.trial = lab_trial(tmp_path, "gguf", "lab-gguf", api_key_file="key", serve={"threads-typo": 1})
@@ -38,13 +39,14 @@ def test_from_the_plan_to_the_report_with_a_key(lent, node_a, tmp_path):
 
     measured = lent.json("trial.bench", "--prompt-tokens", 16, "--output-tokens", 8, "--passes", 1)
     load = measured["results"]["load"]
-    assert (load["prompt_tokens"], load["output_tokens"], load["errors"], measured["notes"]) == (16, 8, 0, [])
+    assert (load["prompt_tokens"], load["output_tokens"], load["errors"], measured["notes"]) == (16, 8, [], [])
     run = lent.json("trial.teardown")["run_directory"]
     lent.assert_as_found()
     report = Path(invoke_json("trial.report", "--run", run)["markdown"]).read_text()
     assert "| node-a | 3.12.3 | 9222 |" in report and "There is no plan" not in report
 
 
+@pytest.mark.on("node-b")
 def test_a_sweep_prepares_everything_first_and_does_not_choose_what_is_wrong(lent, tmp_path):
     sweep = yaml.safe_load((ROOT / "trials/sweeps/lab-gguf.yml").read_text())
     lab_trial(tmp_path, "typo", "lab-gguf", serve={"threads-typo": 1})
@@ -63,4 +65,4 @@ def test_a_sweep_prepares_everything_first_and_does_not_choose_what_is_wrong(len
     run = lent.json("trial.teardown")["run_directory"]
     lent.assert_as_found()
     report = Path(invoke_json("trial.report", "--run", run)["markdown"]).read_text()
-    assert report.count(" | back | 1 | ") == len(RESIDENTS["node-a"]) and "speed against its quality" in report
+    assert report.count(" | back | 1 | ") == len(RESIDENTS["node-b"]) and "speed against its quality" in report

@@ -31,7 +31,9 @@ def there(prepared, node_a, tmp_path):
 
     def there(line):
         inside = f"cd {HOME}/site && HOME={HOME} PATH={HOME}/env/bin:/usr/local/bin:/usr/bin:/bin && {line}"
-        return node_a.check_output("runuser -u %s -- sh -c %s", user, inside)
+        done = node_a.run("runuser -u %s -- sh -c %s", user, inside)
+        assert done.succeeded, done.stderr
+        return done.stdout
 
     try:
         pip = f"{HOME}/env/bin/python ../wheels/pip-*.whl/pip".replace("pip-*.whl", next(wheels.glob("pip-*")).name)
@@ -46,6 +48,7 @@ def test_a_whole_trial(there, rig, node_a, tmp_path):
     there("sublet site.init --hosts localhost && sublet site.discover")
     variables = yaml.safe_load((ROOT / "inventory/lab/group_vars/all.yml").read_text())
     variables = {name: value for name, value in variables.items() if not name.startswith(("ansible_", "lab_"))}
+    variables |= {"sublet_environment": "/opt/vllm", "sublet_user": "vllm"}  # It could fetch no packages.
     put(node_a, f"{HOME}/site/inventory/site/group_vars/all.yml", yaml.safe_dump(variables))
     [model] = node_a.check_output("ls -d /data/sublet/checkpoints/*SmolLM2*/").split()
     trial = yaml.safe_load(lab_trial(tmp_path, sample="lab-no-ray", serve={"pipeline-parallel-size": 2}).read_text())

@@ -52,6 +52,18 @@ def test_a_model_that_does_not_repeat_itself_is_held_only_to_the_known_answer():
     assert len(asked) == 8
 
 
+def test_one_that_stops_half_way_by_its_own_choice_is_not_corrupt():
+    """As Granite does with half its experts. It would give the last word, had it given the one before."""
+    asked = []
+
+    def ask(prompt, most):
+        asked.append(prompt)
+        return copier(prompt, most).partition(" forest")[0]
+
+    check(ask)
+    assert len(asked) == 5 and asked[-1].endswith("Paris candle")
+
+
 @pytest.mark.parametrize(("context", "asked"), [(64, 0), (256, 4)])
 def test_a_short_context_is_never_exceeded(context, asked):
     lengths = []

@@ -39,9 +39,10 @@ def check(ask: Ask, known: Json, answer: str, context: int) -> None:
         answers = list(pool.map(lambda each: ask(each, most), asked))
     # The short ones first: if they fail too, the length is not the cause.
     for number, said in reversed(list(enumerate(answers))):
-        begun, _, last = lines[number].strip().rpartition(" ")
-        # A model that does not go on so even within one pass over a short prompt cannot be held to it.
-        if expect not in said.casefold() or (last not in said and last in ask(lines[number] * 3 + begun, 2)):
+        lacking = next((word for word in OWN_WORDS[number].split() if word not in said), None)
+        # A model that would not say that word even within one pass over a short prompt cannot be held to it.
+        up_to_it = lines[number] * 3 + lines[number].rpartition(f" {lacking}")[0]
+        if expect not in said.casefold() or (lacking and lacking in ask(up_to_it, 2)):
             how = "several requests at once" if number else f"a prompt of {len(asked[0].split()):,} words"
             raise _wrong(how, said, lines[number][len(prompt) :].strip())
 
