@@ -23,7 +23,7 @@ HALF = "--override-kv granitemoe.expert_used_count=int:4"
 
 def on_head(script: str, given: str = "") -> str:
     """As root, with the loan's programs on the PATH and none of its other settings."""
-    command = lab.ssh_command("node-a", f"PATH=$(. {layout.ENVIRONMENT}; echo $PATH)\n{script}")
+    command = lab.ssh_command(options.head, f"PATH=$(. {layout.ENVIRONMENT}; echo $PATH)\n{script}")
     return subprocess.run(command, input=given, capture_output=True, text=True, check=True).stdout
 
 
@@ -73,6 +73,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7, help="of the speeds; 0 leaves them out")
     parser.add_argument("--sweep", type=Path, help="the sweep.json with sublet's divergences")
+    parser.add_argument("--head", default="node-a", help="the lab node that serves it")
     options = parser.parse_args()
     if options.rounds:
         print(*figures.aligned(speeds(options.rounds)), "", sep="\n", flush=True)

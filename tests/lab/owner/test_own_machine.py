@@ -63,7 +63,8 @@ def test_a_whole_trial(there, rig, node_a, tmp_path):
     assert "/v1/completions" in there("sublet trial.logs")
     assert there("sublet trial.tunnel").startswith("http://127.0.0.1:8000/v1 serves")
     assert "SmolLM2" in there("sublet trial.run --command " + shlex.quote('curl -s "$OPENAI_BASE_URL/models"'))
-    there("sublet trial.bench --prompt-tokens 16 --output-tokens 4 --passes 1 && sublet trial.teardown")
+    there("sublet trial.bench --prompt-tokens 16 --output-tokens 4 --passes 1")
+    there("sublet trial.teardown --weights delete --yes")
     assert running_residents(node_a) == RESIDENTS["node-a"]
     assert "given back" in there("sublet trial.report && sublet trial.runs")
     assert node_a.check_output(logins) == before

@@ -1,10 +1,11 @@
 """A loan as the node's owner sees it, limits it and ends it."""
 
 import json
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -49,6 +50,16 @@ def test_anyone_sees_the_loan_and_taking_a_worker_back_lets_a_request_finish(rig
     lent.wait_until_given_back()
     lent.assert_as_found()
     assert lent.told(but=())["node-c"] == ["began", "extended", "taken-back"]
+
+
+@pytest.mark.on("node-a")
+def test_the_question_lists_what_would_fall_with_a_resident_and_until_when(rig, node_a):
+    lent = rig(["node-a"], residents={"node-a": [{"name": "image"}, {"name": "stt", "gpus": []}]})
+    lease = f"{datetime.now() - timedelta(minutes=3):%H:%M}"
+    said = lent.invoke("trial.bringup", "--trial", lent.trial, "--lease", lease, expect=2).stderr
+    assert "  node-a: image; and with them image-ui" in said
+    assert re.search(r"will be held until .*, which is 23h5\dm from now", said)
+    lent.assert_as_found()
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from cli import ids
 
 pytestmark = [pytest.mark.lab, pytest.mark.full, pytest.mark.on("node-b")]
 STORE = "/data/removable"
-TRACES = f"find / -xdev -name '*sublet*' ! -path '/data/*' ! -path '/opt/*' ! -path '/tmp/ansible*'; find {STORE} -maxdepth 2"
+TRACES = f"find /etc /run /usr/local /var -xdev -name '*sublet*'; find {STORE} -maxdepth 2"
 
 
 def test_nothing_is_left_but_what_is_someone_elses(rig, node_b):

@@ -19,7 +19,7 @@ def test_another_layer_split_is_the_same_and_a_fault_that_still_says_paris_is_di
     serve(layer_split=[8, 22])
     same = lent.json("trial.quality", "--against", loan, timeout=900)
     assert (same["verdict"], same["sure"], same["top1"], len(same["kinds"])) == ("same", True, 1, 4)
-    assert "Paris" in serve({"rope_theta": 10_000})["answer"]
+    assert "Paris" in serve({"rope_parameters": {"rope_type": "default", "rope_theta": 10_000}})["answer"]
     wrong = lent.json("trial.quality", "--against", loan, expect=1, timeout=900)
     assert (wrong["verdict"], ids(wrong)) == ("different", [("", "quality-differs")])
     lent.invoke("trial.teardown")

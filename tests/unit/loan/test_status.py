@@ -1,6 +1,8 @@
 """What the operator reads of a node's real ledger."""
 
+import launched
 import pytest
+from cli import lab_trial
 from stand_ins import move_deadline, record
 
 from sublet.loan import status
@@ -83,3 +85,18 @@ def test_only_the_latest_events_are_shown(armed):
             book.note(str(number))
         book.save()
     assert [line.split()[-1] for line in lines()[2:]] == list(map(str, range(20 - status.MOST_EVENTS, 20)))
+
+
+@pytest.mark.parametrize(
+    ("host", "shared_at"),
+    [("127.0.0.1", None), ("0.0.0.0", "http://198.51.100.7:8000/v1"), ("192.0.2.9", "http://192.0.2.9:8000/v1")],
+)
+def test_a_shared_endpoint_has_an_address_that_a_colleague_can_use(tmp_path, host, shared_at):
+    (tmp_path / "key").write_text("a-key")
+    fleet = launched.prepared(path := lab_trial(tmp_path, serve={"host": host}, api_key_file="key"))
+    fleet.head.facts["name_on_network"] = "198.51.100.7"
+    endpoint = status.shown_endpoint(launched.given(path, fleet, fleet.head.name)["serve"]["endpoint"])
+    assert endpoint.get("shared_at") == shared_at
+    assert status.endpoint_line({"head": "a", "endpoint": endpoint}).endswith(f"{shared_at}, with the API key") == bool(
+        shared_at
+    )
