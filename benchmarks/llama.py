@@ -53,7 +53,7 @@ def speeds(rounds: int) -> list[list[str]]:
 
 def divergences(sweep: Path) -> list[list[str]]:
     """llama-perplexity reads the same texts, and compares the second half of each 128 tokens."""
-    ours = {each["name"]: each["quality"] for each in json.loads(sweep.read_text())["variants"]}
+    ours = {each["name"]: each.get("quality") for each in json.loads(sweep.read_text())["variants"]}
     eight, four = (f"$(ls /data/*/checkpoints/*/granite*{each}.gguf | head -n 1)" for each in ("Q8_0", "Q4_0"))
     folder = on_head("d=$(mktemp -d) && cat > $d/text && echo $d", "\n\n".join(Settings().texts())).strip()
     usual = f"llama-perplexity -c 128 -b 128 -t 2 --kl-divergence-base {folder}/base"

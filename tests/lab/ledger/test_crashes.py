@@ -12,7 +12,7 @@ from sublet.loan.steps import STEPS
 pytestmark = [mark.lab, mark.crash]
 RECOVERIES = ("teardown", "expiry")
 # How often node-a's ledger is written or renamed from the lease to the known answer.
-WRITES = 14
+WRITES = 16
 # In the other steps, no node waits for another.
 ACROSS_NODES = ("lease", "ray", "serve")
 # These are cut short at their first ledger entry, so that the moment does not depend on the machine's speed.

@@ -16,7 +16,6 @@ def lend(systemd, clock, told):
         systemd.add("stt.service")
         take(notify=command)
         pause({"name": "stt"})
-        tick.tick()
         told.write_text("")
         clock.advance(3600)
 
@@ -89,12 +88,12 @@ def test_command_that_fails_at_first_is_tried_again(lend, told, tmp_path):
 
 def test_the_owner_is_told_of_the_start_and_of_an_extension(systemd, clock, told):
     take(notify=f'echo "$SUBLET_EVENT: $SUBLET_MESSAGE" >> {told}')
-    tick.tick()
     with ledger.required() as book:
         lease.change(book, lambda loan: lease.extend(loan, 7200), False, "deadline moved", "extended")
+    said = told.read_text()
     tick.tick()
-    tick.tick()
-    assert told.read_text().splitlines() == [
+    assert told.read_text() == said
+    assert said.splitlines() == [
         f"began: lent to ada@desk for trial demo until {system.clock(clock.now + 3600)}; sublet-node says more",
         f"extended: deadline moved; it is held until {system.clock(clock.now + 7200)}",
     ]

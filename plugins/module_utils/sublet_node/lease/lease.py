@@ -18,7 +18,7 @@ from .. import clock, layout, system
 from ..findings import Finding, Refusal, refusal
 from ..ledger import ledger, undo
 from ..records import Loan
-from . import notice, terms
+from . import notice, notify, terms
 
 # However short the lease, a renewal must be able to arrive in time.
 SHORTEST_RENEWAL = 60
@@ -96,7 +96,9 @@ def take(
         loan = {**loan, "lease": seconds, "floating": floating, "ends": _after(seconds), "fuse": None}
         loan["booted"] = clock.booted()
         renew(loan)
-        show(ledger.create(loan, node(), arm))
+        show(book := ledger.create(loan, node(), arm))
+        if notify.tell(book):  # Before anything is stopped.
+            book.save_progress()
     return True
 
 
@@ -196,4 +198,6 @@ def change(
             book.note(f"{event}; it is held {until(book.loan['deadline'])}", kind)
         book.save_progress()
         show(book)
+        if kind and notify.tell(book):
+            book.save_progress()
     return changed
