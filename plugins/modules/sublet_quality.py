@@ -28,7 +28,8 @@ def job(action: Literal["encode", "decode", "record", "follow"], packed: str, st
         with recording.alone(served):
             if action == "encode":
                 found = [tokenizer.encode(target, text, with_start)[0] for text, with_start in items]
-                return {"found": found, "context": tokenizer.context(target), "launch": recording.this_launch(served)}
+                about = {"launch": recording.this_launch(served), "precision": served.get("precision")}
+                return {"found": found, "context": tokenizer.context(target), **about}
             if action == "decode":
                 return {"found": tokenizer.decode(target, items)}
             if action == "record":

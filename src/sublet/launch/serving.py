@@ -1,10 +1,12 @@
 """One run of the server, as the model_server role needs it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from sublet.checkpoint import contents
 from sublet.engines import serve_flags
 from sublet.launch import companions, launches
 from sublet.launch.fleet import Fleet
@@ -42,6 +44,7 @@ def describe(
             **serve_flags.endpoint(flags),
             "settings": _settings(trial, launch, smoke),
             "fingerprint": launch.fingerprint,
+            "precision": _precision(trial, flags),
             "shared_at": _shared_at(flags, fleet),
             "idle": trial.idle and durations.seconds(trial.idle),
             "has_key": bool(trial.api_key_file),
@@ -58,6 +61,12 @@ def describe(
             "remarks": [each for each in chosen.remarks if each["id"] not in waived],
         },
     }
+
+
+def _precision(trial: Trial, flags: serve_flags.Flags) -> str:
+    """Of all by which a server can give up accuracy on purpose: its weights, its engine and its number formats."""
+    formats = {name: value for name, value in flags.items() if re.search("dtype|quant|cache-type|^ct[kv]$|^kt-", name)}
+    return files.fingerprint([trial.engine, contents.key(trial.model), formats])
 
 
 def _shared_at(flags: serve_flags.Flags, fleet: Fleet) -> str | None:

@@ -13,7 +13,7 @@ from sublet_node.records import Json
 
 _MEANINGS = {
     scoring.SAME: "It is the same as the reference, to within the noise",
-    scoring.CLOSE: "It is close to the reference, as a good quantization is",
+    scoring.CLOSE: "It is close to the reference",
     scoring.DIFFERENT: "It is different from the reference",
 }
 
@@ -38,6 +38,8 @@ def sentences(found: Json) -> list[str]:
         doubt = " That is too much for a reference." * (found["verdict"] != scoring.SAME)
         return [f"Against itself, the server differs by {found['noise']:.4f}. That is its noise.{doubt}"]
     said = [f"{_MEANINGS[found['verdict']]}: {found['kl']:.4f}, where the reference's noise is {found['noise']:.4f}."]
+    if found["verdict"] != scoring.SAME and found.get("same_precision"):
+        said.append("Both have the same weights, engine and number formats, so quantization does not explain it.")
     worst = max(found["kinds"], key=lambda kind: found["kinds"][kind]["kl"])
     if found["verdict"] != scoring.SAME and found["kinds"][worst]["kl"] > 2 * found["kl"]:
         said.append(f"It differs most {KINDS[worst].lower()}.")

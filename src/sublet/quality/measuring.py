@@ -39,7 +39,7 @@ def record(server: Server, wanted: Settings) -> Json:
             case |= found
     if not (noise := scoring.score(cases, _followed(server, "following itself", cases)))["positions"]:
         raise refusal("quality-unknown", "The server gave no log probabilities", "Use vLLM or llama.cpp.")
-    about = {"tokenizer": {"text": probe, "tokens": probed}, "cases": cases}
+    about = {"tokenizer": {"text": probe, "tokens": probed}, "cases": cases, "precision": said.get("precision")}
     return {**noise, **scoring.judged(noise, noise["kl"]), "noise": noise["kl"], **_setting(said, began), **about}
 
 
@@ -55,7 +55,8 @@ def compare(server: Server, path: Path) -> Json:
         message = f"Nothing could be compared within the server's context of {said['context']} tokens"
         raise refusal("quality-unknown", message, "Serve a longer one.")
     against = {"against": str(path), "noise": reference["noise"], "left_out": len(reference["cases"]) - len(cases)}
-    return {**scored, **scoring.judged(scored, reference["noise"]), **against, **_setting(said, began)}
+    against["same_precision"] = alike = bool(said.get("precision")) and said["precision"] == reference.get("precision")
+    return {**scored, **scoring.judged(scored, reference["noise"], alike), **against, **_setting(said, began)}
 
 
 def _reads_alike(server: Server, probe: Json) -> bool:

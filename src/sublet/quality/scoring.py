@@ -15,7 +15,7 @@ Top = Sequence[Sequence[float]]  # tokens with their log probabilities, the like
 SAME, CLOSE, DIFFERENT = VERDICTS = ("same", "close", "different")
 # In nats a token. Published measurements of 4-bit checkpoints call 0.05 good, and over 0.1 significant.
 LEAST_NOISE, MOST_NOISE, MOST_CLOSE = 0.002, 0.02, 0.1
-NOISE_FACTOR = 3
+NOISE_FACTOR, FAULT_FACTOR = 3, 10
 # One kind has few positions, so by itself it must be this much further out.
 KIND_FACTOR = 2.5
 _TINY, _RESAMPLES = 1e-9, 2000
@@ -70,12 +70,16 @@ def _summed(rows: Sequence[tuple[str, int, float, bool]]) -> Json:
     return {"kl": kl, "kl_range": [float(low), float(high)], "top1": top1, "positions": len(rows)}
 
 
-def judged(scored: Json, noise: float) -> Json:
-    """`noise` is the reference's divergence from itself. `sure` says that the whole interval has the same verdict."""
+def judged(scored: Json, noise: float, same_precision: bool = False) -> Json:
+    """`noise` is the reference's divergence from itself. `sure` says that the whole interval has the same verdict.
+
+    A server with the `same_precision` has no quantization to explain a divergence, so less of one is a fault.
+    """
+    most_close = min(MOST_CLOSE, max(MOST_NOISE, FAULT_FACTOR * noise)) if same_precision else MOST_CLOSE
     most_same = min(MOST_NOISE, max(LEAST_NOISE, NOISE_FACTOR * noise))
 
     def level(kl: float) -> int:
-        return (kl > most_same) + (kl > MOST_CLOSE)
+        return (kl > most_same) + (kl > most_close)
 
     worst = max(level(each["kl"] / KIND_FACTOR) for each in scored["kinds"].values())
     low, best, high = (max(worst, level(kl)) for kl in (scored["kl_range"][0], scored["kl"], scored["kl_range"][1]))

@@ -42,7 +42,9 @@ def against_speed(state: Json) -> list[Part]:
             label = f"{number + 1}. {each['name']}: {each['quality']['verdict']}"
             axes.errorbar(kl, each["score"], xerr=error, label=label, **look)  # type: ignore[arg-type]
             axes.annotate(str(number + 1), (kl, each["score"]), xytext=(4, 5), textcoords="offset points")
-        axes.axvline(scoring.MOST_CLOSE, color="#888888", linestyle="--", linewidth=1, label="The limit of close")
+        axes.axvline(
+            scoring.MOST_CLOSE, color="#888888", linestyle="--", linewidth=1, label="The widest limit of close"
+        )
         axes.set_xscale("symlog", linthresh=scoring.LEAST_NOISE / 2)
         axes.set(
             xlim=(-scoring.LEAST_NOISE / 10, 2 * axes.get_xlim()[1]), ylim=(0, 1.15 * max(e["score"] for e in judged))

@@ -8,9 +8,10 @@ import time
 import zlib
 from pathlib import Path
 
+import launched
 import made_run
 import pytest
-from cli import invoke
+from cli import invoke, lab_trial
 from stand_ins import refused
 
 from sublet import paths
@@ -33,9 +34,9 @@ def logits(tokens, fault):
 class Model:
     """`fault` is given the tokens so far, whether the next is decoded, and how many requests are under way."""
 
-    def __init__(self, monkeypatch, shape="vllm", fault=lambda *_: 0, context=1024, shift=0):
+    def __init__(self, monkeypatch, shape="vllm", fault=lambda *_: 0, context=1024, shift=0, bits=None):
         self.shape, self.fault, self.context, self.shift, self.threads = shape, fault, context, shift, set()
-        self.generated = 0
+        self.generated, self.bits = 0, bits
         monkeypatch.setattr(probabilities.client, "fetch", self.complete)
         self.server = measuring.Server(self.ask, lambda _: None)
 
@@ -70,12 +71,12 @@ class Model:
             found = [probabilities.record(target, each["prompt"], each["count"]) for each in items]
         else:
             found = probabilities.follow_all(target, items, streams)
-        return json.loads(json.dumps({"found": found, "context": self.context}))
+        return json.loads(json.dumps({"found": found, "context": self.context, "precision": self.bits}))
 
 
 @pytest.fixture
 def compare(monkeypatch):
-    recorded = measuring.record(Model(monkeypatch).server, settings.Settings())
+    recorded = measuring.record(Model(monkeypatch, bits=16).server, settings.Settings())
     path = records.write(paths.runs() / "20270101-first", {**recorded, "name": "first", "label": ""})
     return lambda **options: measuring.compare(Model(monkeypatch, **options).server, path)
 
@@ -100,6 +101,22 @@ def test_another_engine_is_the_same_and_more_harm_is_further_off(compare):
     ]
     assert found[0]["top1"] == 1 > found[1]["top1"] > found[2]["top1"]
     assert [len(checking.findings(each)) for each in found] == [0, 0, 1]
+
+
+def test_what_fewer_bits_would_explain_is_a_fault_with_the_same_bits(compare):
+    same, fewer = (compare(fault=lambda *_: 0.4, bits=bits) for bits in (16, 4))
+    assert (same["verdict"], fewer["verdict"]) == ("different", "close")
+    assert "quantization does not explain it" in " ".join(checking.sentences(same))
+
+
+def test_only_the_weights_the_engine_and_number_formats_change_a_servers_precision(tmp_path):
+    def precision(**keys):
+        fleet = launched.prepared(path := lab_trial(tmp_path, **keys))
+        return launched.given(path, fleet, "node-a")["serve"]["endpoint"]["precision"]
+
+    assert precision() == precision(serve={"max-num-seqs": 1, "hf-overrides": None}, layer_split=[8, 8, 14])
+    others = [{"serve": {"kv-cache-dtype": "fp8"}}, {"serve": {"quantization": "fp8"}}, {"model": {"source": "a/b"}}]
+    assert len({precision(), *(precision(**each) for each in others)}) == 4
 
 
 @pytest.mark.parametrize(
