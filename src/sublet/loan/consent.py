@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from sublet import console
 from sublet.launch import launches
-from sublet.launch.fleet import Fleet
+from sublet.launch.fleet import Fleet, Node
 from sublet.loan import lease as leases
 from sublet.playing import results
 from sublet.trial import Trial
 from sublet_node import durations, system
+from sublet_node.lease.lease import until
 from sublet_node.records import Loan
 from sublet_node.residents import residents
 
@@ -26,8 +27,7 @@ PRUNING = (
 def term_lines(fleet: Fleet, term: str) -> list[str]:
     """Until when the nodes will be held, with the time left, since 09:50 means tomorrow at 09:53."""
     if loan := fleet.loan:
-        ends = loan.get("ends", loan.get("deadline"))
-        return [f"The nodes are held until {system.clock(ends) if ends else 'teardown'}."]
+        return [f"The nodes are held {until(loan.get('ends', loan.get('deadline')))}."]
     asked, is_counted = leases.seconds_left(term), not leases.is_clock_time(term)
     limits = [
         (terms["seconds"], node.name, terms["why"])
@@ -63,14 +63,9 @@ def ask(
         for node in fleet
         if any(each[node.name].residents_in_the_way for each in placed)
     }
-    stopping = {}
-    for name, gpus in in_the_way.items():
-        node = fleet.nodes[name]
-        chosen = residents.in_the_way(node.host["residents"], gpus) if "quiet" in steps else []
-        chosen += (each for each in node.host["residents"] if each["ray"] and "ray" in steps and each not in chosen)
-        if due := [each for each in chosen if each["name"] not in _down(node.facts.get("loan"))]:
-            stopping[name] = due
-    if stopping := {} if session.on_lab else stopping:
+    asked_about = {} if session.on_lab else in_the_way
+    stopping = {name: due for name, gpus in asked_about.items() if (due := _due(fleet.nodes[name], gpus, steps))}
+    if stopping:
         falling = {} if yes else _falling(session, {name: in_the_way[name] for name in stopping}, "quiet" not in steps)
         console.say("These residents, and any unit that requires one, will be stopped if they are running:")
         for name, due in stopping.items():
@@ -82,6 +77,16 @@ def ask(
         console.say(line)
     if stopping and not yes:
         console.confirm("Stop them?")
+
+
+def _due(node: Node, gpus: list[int], steps: Sequence[str]) -> list[residents.Resident]:
+    """The residents that these steps would stop, and that are not down already."""
+    declared, down = node.host["residents"], _down(node.facts.get("loan"))
+    if "quiet" in steps:
+        chosen = residents.in_the_way(declared, gpus)  # An owner's Ray is always among them.
+    else:
+        chosen = [each for each in declared if each["ray"] and "ray" in steps]
+    return [each for each in chosen if each["name"] not in down]
 
 
 def _falling(session: "Session", in_the_way: dict[str, list[int]], only_ray: bool) -> dict[str, list[str]]:
