@@ -1,6 +1,7 @@
 """The user's command under trial.run."""
 
 import os
+import signal
 import time
 
 import pytest
@@ -17,9 +18,14 @@ def test_its_status_is_as_a_shell_gives_it(line, status):
 
 def test_one_that_ignores_a_signal_is_killed_with_what_it_started(monkeypatch, tmp_path):
     monkeypatch.setattr(running, "GRACE_SECONDS", 1)
-    line = f"trap '' TERM; (sleep 2; touch {tmp_path}/lived) & kill -TERM $PPID; wait"
-    assert running._exit_status_of(line, os.environ) == 143
-    time.sleep(1.5)
+    # An earlier test may have left the signal ignored, and one that came too early would end pytest.
+    previous = signal.signal(signal.SIGTERM, lambda *_: None)
+    line = f"trap '' TERM; sleep 1; (sleep 3; touch {tmp_path}/lived) & kill -TERM $PPID; wait"
+    try:
+        assert running._exit_status_of(line, os.environ) == 143
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    time.sleep(2.5)
     assert not (tmp_path / "lived").exists()
 
 
