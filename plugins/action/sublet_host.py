@@ -115,11 +115,11 @@ def _fix(problem: str, task_vars: Any) -> str:
     try:
         from sublet.playing import inventory_files
     except ImportError:  # restore_services.yml runs from the playbooks, plugins and roles alone.
-        return "Correct the inventory; docs/settings.md lists the variables."
+        return "Correct the inventory; docs/reference/settings.md lists the variables."
     variable, node = re.search(r"sublet_\w+", problem), task_vars["inventory_hostname"]
     sources = map(Path, task_vars["ansible_inventory_sources"]) if variable else []
     files = (inventory_files.setting(each, node, variable[0]) for each in sources if variable and each.exists())
-    return f"Correct {next(filter(None, files), 'the inventory')}; docs/settings.md lists the variables."
+    return f"Correct {next(filter(None, files), 'the inventory')}; docs/reference/settings.md lists the variables."
 
 
 class ActionModule(ActionBase):

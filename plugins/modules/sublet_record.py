@@ -7,7 +7,7 @@ from ansible.module_utils.sublet_node.module import Json, serve
 DOCUMENTATION = """
 module: sublet_record
 short_description: Writes to the ledger how to undo changes that are about to be made
-description: They are durable when the task ends. docs/ledger.md lists the kinds.
+description: They are durable when the task ends. docs/reference/ledger.md lists the kinds.
 options:
   step: {type: str, required: true, description: The step that these entries belong to.}
   entries: {type: list, elements: dict, required: true, description: One for each change.}

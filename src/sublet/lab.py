@@ -151,7 +151,8 @@ def _unavailable(reason: str) -> Refusal:
     return refusal(
         "lab-unavailable",
         f"The lab cannot run here: {reason}",
-        "To use real machines instead, copy inventory/example and pass --inventory; see docs/inventory.md.",
+        "To use real machines instead, copy inventory/example and pass --inventory; "
+        "see docs/how-to/describe-machines.md.",
     )
 
 

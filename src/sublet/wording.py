@@ -47,7 +47,7 @@ def usable(text: str) -> str:
         page = paths.home() / named[0]
         return os.path.relpath(page) if page.is_relative_to(paths.site()) else str(page)
 
-    return re.sub(r"(?<![\w/.-])(docs|runbooks(/failures)?)/[\w-]+\.md", located, advice(text))
+    return re.sub(r"(?<![\w/.-])(docs|runbooks)(/[\w-]+)?/[\w-]+\.md", located, advice(text))
 
 
 def problem(error: Mapping[str, Any]) -> str:

@@ -55,9 +55,11 @@ def holders_in(folder, secrets):
 
 
 def undocumented_ports(node, is_head):
-    """Those of our units that docs/security.md does not give for such a node, or gives on fewer addresses."""
+    """Those of our units that docs/reference/security.md does not give for such a node, or gives on fewer addresses."""
     row = re.compile(r"^\| (\d+|ephemeral)(?: to (\d+))? \| (.*?) \| (.*?) \|", re.M)
-    rows = [each for each in row.findall((ROOT / "docs/security.md").read_text()) if is_head or each[2] != "head"]
+    rows = [
+        each for each in row.findall((ROOT / "docs/reference/security.md").read_text()) if is_head or each[2] != "head"
+    ]
 
     def is_listed(protocol, address, program):
         host, _, port = address.rpartition(":")

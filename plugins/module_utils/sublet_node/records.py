@@ -8,7 +8,7 @@ Json = dict[str, Any]
 
 
 class Host(TypedDict):
-    """sublet_host: the inventory's sublet_* variables (docs/settings.md), in seconds and bytes."""
+    """sublet_host: the inventory's sublet_* variables (docs/reference/settings.md), in seconds and bytes."""
 
     gpus: list[int]
     fabric_interface: str
@@ -40,7 +40,7 @@ class Host(TypedDict):
 
 
 class Loan(TypedDict, total=False):
-    """As in docs/ledger.md. A loan that an earlier release opened lacks some of these."""
+    """As in docs/reference/ledger.md. A loan that an earlier release opened lacks some of these."""
 
     id: str
     trial: str
@@ -109,7 +109,7 @@ class Facts(TypedDict, total=False):
 
 
 class Entry(TypedDict, total=False):
-    """A change, and how to undo it (docs/ledger.md). Each kind has its own few of these."""
+    """A change, and how to undo it (docs/reference/ledger.md). Each kind has its own few of these."""
 
     kind: str
     name: str

@@ -1,4 +1,4 @@
-"""The programs that can serve a trial. Each module here defines one, as ENGINE; docs/engines.md says how."""
+"""The programs that can serve a trial. Each module here defines one, as ENGINE; docs/reference/engines.md says how."""
 
 import importlib
 import pkgutil

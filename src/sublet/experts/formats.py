@@ -66,7 +66,7 @@ def read(path: Path, experts: int | None = None, expert_bytes: int | None = None
         raise refusal("bad-argument", f"{path} does not fit in memory", "Give --trace a shorter one.") from error
     except (ValueError, OverflowError, RecursionError, csv.Error) as error:
         cause = wording.problem(error.errors()[0]) if isinstance(error, ValidationError) else str(error)
-        fix = "Record one with invoke experts.trace; docs/experts.md describes the formats."
+        fix = "Record one with invoke experts.trace; docs/how-to/cache-experts.md describes the formats."
         raise refusal("bad-argument", f"{path.name} is not a usable trace: {cause}", fix) from error
 
 

@@ -1,1 +1,4 @@
-"""Whether a server is still right: its token probabilities, set against a trusted one's. See docs/quality.md."""
+"""Whether a server is still right: its token probabilities, set against a trusted one's.
+
+See docs/how-to/find-the-fastest.md.
+"""

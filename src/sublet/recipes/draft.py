@@ -34,5 +34,5 @@ class Draft:
             self.dropped.append(said)
 
 
-def unusable(message: str, fix: str = "docs/trial-init.md lists what can be read.") -> Refusal:
+def unusable(message: str, fix: str = "docs/how-to/write-a-trial.md lists what can be read.") -> Refusal:
     return refusal("bad-argument", message, fix)

@@ -28,7 +28,7 @@ def create(source: str, out: Path, runtime_of: str | None = None, variant: str |
     about_runtime = _CHOSEN if runtime_of else _IMAGE if "image" in trial["runtime"] else _SHIPPED
     sections = [
         _comment(f"A trial made from {draft.origin}.")
-        + _comment(wording.usable("The page docs/trial-file.md describes every key."))
+        + _comment(wording.usable("The page docs/reference/settings.md describes every key."))
         + _left_out(draft),
         _comment(_MODEL) + _yaml(model=trial["model"]),
         _comment(about_runtime) + _yaml(runtime=trial["runtime"]),

@@ -82,7 +82,9 @@ def _networks(found: Found, shared: network.Link | None) -> Iterator[str]:
 
 
 def _residents(occupants: list[Found]) -> Iterator[str]:
-    yield from comment("Paused during a trial. Add services that use these without holding a GPU: docs/residents.md.")
+    yield from comment(
+        "Paused during a trial. Add services that use these without holding a GPU: docs/reference/residents.md."
+    )
     yield "sublet_residents:" if occupants else "sublet_residents: []"
     for each in occupants:
         yield from comment(_processes(each), "  ")

@@ -67,7 +67,9 @@ def _groups(hosts: Hosts) -> list[str]:
 def _shared(ssh_config: Path | None) -> list[str]:
     options = f"-F {shlex.quote(str(ssh_config))}" if ssh_config else "-J bastion.example.com"
     return [
-        *comment("For every node; host_vars/NODE.yml wins over this file. docs/settings.md lists the variables."),
+        *comment(
+            "For every node; host_vars/NODE.yml wins over this file. docs/reference/settings.md lists the variables."
+        ),
         "",
         *comment("More options for ssh."),
         f"{'' if ssh_config else '# '}ansible_ssh_common_args: {inline(options)}",

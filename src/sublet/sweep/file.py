@@ -14,7 +14,7 @@ from sublet.trial.values import Duration, Location, Section, Split, Text, beside
 from sublet_node.findings import Finding, Refusal
 
 BASELINE = "baseline"
-_PAGE = "docs/settings.md"
+_PAGE = "docs/reference/settings.md"
 
 
 class Variant(Section):

@@ -32,7 +32,7 @@ def find_in(folder: str, name_or_path: str, missing: Finding) -> Path:
 
 
 def load(path: Path) -> Trial:
-    return load_as(Trial, path, "docs/settings.md", "keys such as model and runtime", _TEXT_KEYS)
+    return load_as(Trial, path, "docs/reference/settings.md", "keys such as model and runtime", _TEXT_KEYS)
 
 
 def load_as(kind: type[S], path: Path, page: str, content: str, text_keys: Sequence[str] = ()) -> S:

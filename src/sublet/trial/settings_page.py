@@ -1,4 +1,4 @@
-"""docs/settings.md, from the schemas that own the settings. Run as a module, this prints it."""
+"""docs/reference/settings.md, from the schemas that own the settings. Run as a module, this prints it."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -22,34 +22,36 @@ _TYPES |= {"str": "text", "int": "integer", "bool": "boolean", "list": "list", "
 _PAGE = """\
 # Settings
 
-<!-- Generated from the schemas: python -m sublet.settings_page > docs/settings.md -->
+<!-- Generated from the schemas: python -m sublet.settings_page > docs/reference/settings.md -->
 
 A dot in a key is a level of nesting, and `[]` is each item of a list. An unknown key, or an unknown `sublet_*`
 variable, is an error.
 
 ## A trial
 
-In [a trial file](trial-file.md). See also [sources](checkpoints.md#sources), [the runtime](runtime.md),
-[the lease](lease.md#how-long) and [waiving](preflight.md#waiving).
+In [a trial file](../how-to/write-a-trial.md). See also [sources](../how-to/manage-weights.md#sources),
+[the runtime](engines.md#the-runtime), [the lease](lease.md#how-long) and
+[waiving](../how-to/diagnose.md#waiving).
 
 {trial}
 
 ## A benchmark
 
-Flags of [`trial.bench`](measuring.md#the-benchmark).
+Flags of [`trial.bench`](../how-to/measure.md#the-benchmark).
 
 {bench}
 
 ## A sweep
 
-In [a sweep file](sweeps.md#the-sweep-file).
+In [a sweep file](../how-to/find-the-fastest.md#the-sweep-file).
 
 {sweep}
 
 ## A node
 
-Host variables of [the inventory](inventory.md). See also [residents](residents.md), [the lease](lease.md),
-[checkpoints](checkpoints.md) and [declared hardware](plan.md#hardware).
+Host variables of [the inventory](../how-to/describe-machines.md#the-inventory). See also [residents](residents.md),
+[the lease](lease.md), [checkpoints](../how-to/manage-weights.md) and
+[declared hardware](../how-to/check-the-fit.md#hardware).
 
 {host}
 

@@ -40,7 +40,7 @@ def installed(fleet):
 
 def faults_of(fleet, rig, **code):
     """`code` has cli.run's options for another commit's code."""
-    settings = (code.get("cwd", cli.ROOT) / "docs/settings.md").read_text()
+    settings = next(code.get("cwd", cli.ROOT).glob("docs/**/settings.md")).read_text()
     known = {name: value if name in settings else None for name, value in WAITS.items()}
     with installed(fleet):
         loan = Loan(fleet, rig([fleet.node], sublet_notify=NOTIFY, **known), code)

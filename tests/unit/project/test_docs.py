@@ -10,13 +10,13 @@ import pytest
 import yaml
 from cli import ROOT, run
 
-from sublet import trial
+from sublet import trial, wording
 from sublet.engines import serve_flags
 from sublet.loan.steps import STEPS
 from sublet.runtime import lock
 from sublet.trial import settings_page
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/**/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("runbooks/**/*.md")])
 TASKS = runpy.run_path(str(ROOT / "tasks.py"))["namespace"]
 SOURCES = [
     file
@@ -78,8 +78,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_settings_page_is_not_stale():
-    stale = "Run: python -m sublet.settings_page > docs/settings.md"
-    assert (ROOT / "docs/settings.md").read_text() == run(sys.executable, "-m", "sublet.settings_page").stdout, stale
+    stale = "Run: python -m sublet.settings_page > docs/reference/settings.md"
+    fresh = run(sys.executable, "-m", "sublet.settings_page").stdout
+    assert (ROOT / "docs/reference/settings.md").read_text() == fresh, stale
 
 
 def test_the_settings_page_has_nested_keys_bounds_and_sizes():
@@ -104,7 +105,7 @@ def test_a_roles_spec_and_defaults_agree(file):
 
 
 def test_the_example_trial_file_loads(tmp_path):
-    page = (ROOT / "docs/trial-file.md").read_text()
+    page = (ROOT / "docs/how-to/write-a-trial.md").read_text()
     (tmp_path / "example.yml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     assert trial.load(tmp_path / "example.yml").flags()["cpu-offload-gb"] == 64
 
@@ -117,4 +118,12 @@ def test_the_first_trial_gets_the_shipped_runtime(tmp_path):
 
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\(([^)#]+)\)", (ROOT / "README.md").read_text().partition("## Documentation")[2]))
-    assert {str(page.relative_to(ROOT)) for page in (*ROOT.glob("docs/*.md"), *ROOT.glob("runbooks/*.md"))} <= listed
+    pages = (*ROOT.glob("docs/**/*.md"), *ROOT.glob("runbooks/*.md"))
+    assert {str(page.relative_to(ROOT)) for page in pages} <= listed
+
+
+def test_every_page_that_the_source_names_can_be_opened_from_a_site(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for file in SOURCES:
+        for page in re.findall(r"\b(?:docs|runbooks)/[\w/-]+\.md", file.read_text()):
+            assert (tmp_path / wording.usable(page)).exists(), (file, page)

@@ -61,7 +61,7 @@ def test_the_hub_is_asked_about_the_model_alone_and_told_of_no_tool(monkeypatch)
 
 
 def test_the_docs_list_every_port_that_is_fixed_in_the_code():
-    rows = re.findall(r"^\| (\d+)(?: to (\d+))? \|", (ROOT / "docs/security.md").read_text(), re.M)
+    rows = re.findall(r"^\| (\d+)(?: to (\d+))? \|", (ROOT / "docs/reference/security.md").read_text(), re.M)
     listed = {port for first, last in rows for port in range(int(first), int(last or first) + 1)}
     rays = {port for flag, port in environment.ray_ports(26379).items() if flag != "dashboard-agent-listen-port"}
     ours = {26379 + offset for name, offset in vars(layout).items() if name.endswith("_PORT_OFFSET")}

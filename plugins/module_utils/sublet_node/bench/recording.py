@@ -1,4 +1,4 @@
-"""Measurements of the loan's own server, kept beside its log. docs/measuring.md describes the files."""
+"""Measurements of the loan's own server, kept beside its log. docs/how-to/measure.md describes the files."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@
     ledger/closing/    once only the timer is left to remove
     ledger/LOAN/       and once that is gone too
 
-docs/ledger.md describes what is in it.
+docs/reference/ledger.md describes what is in it.
 """
 
 from __future__ import annotations
