@@ -25,4 +25,10 @@ class ActionModule(ControllerAction):
         else:
             manifest, in_place, source = contents.manifest(model, known, self.say, deep, holds), {}, {}
         staging = work.staging(manifest, key, hosts, in_place, source, waived)
+        if any(each.get("unhashed") for each in found.values()):
+            stored = [
+                e for facts in self.of_each(task_vars, "sublet_facts").values() for e in facts["checkpoints"].values()
+            ]
+            copies = [c["manifest"] for each in plain(held).values() for c in each.get("copies", []) if c["manifest"]]
+            staging = work.ahead(staging, hosts, [*stored, *copies])
         return {"manifest": manifest, "work": {**staging, "has_origin": contents.is_in_reach(model)}}

@@ -40,6 +40,7 @@ class ActionModule(JobAction):
             "manifest": manifest,
             "keys": work["keys"],
             **party.settings(),
+            "unhashed": work["places"][party.name].get("unhashed"),
             "token": _token_of_this_run(),
             "hub_token": _hub_token() if gated else None,
         }

@@ -44,6 +44,7 @@ class Nodes:
         """Each node's store is a target; or, with `archive`, that node's archive alone."""
         self.root, self.contents, self.names, self.archive = root, contents, names, archive
         self.manifest, self.port, self.reserve, self.meters = manifest_of(contents), free_port(), 0, {}
+        self.keys = ["key"]
 
     def shelf_root(self, name):
         return self.root / name / ("archive" if name == self.archive else "store/checkpoints")
@@ -57,7 +58,7 @@ class Nodes:
     def check(self, name, deep=False, hub=None, dry_run=False):
         root, is_target = str(self.shelf_root(name)), self.archive in (None, name)
         target = {"root": root, "archive": name == self.archive, "reader": None, "reserve": self.reserve}
-        settings = {"manifest": self.manifest, "keys": ["key"], "in_place": None, "deep": deep, "hub": hub}
+        settings = {"manifest": self.manifest, "keys": self.keys, "in_place": None, "deep": deep, "hub": hub}
         settings |= {"target": target if is_target else None, "others": [] if is_target else [root]}
         self.meters[name] = Meter()
         return work.check(settings, self.meters[name], dry_run)
@@ -73,7 +74,7 @@ class Nodes:
         routes.plan(self.manifest, parties, bool(hub) if has_origin is None else has_origin)
         return parties
 
-    def copy(self, parties, hub_token=None):
+    def copy(self, parties, hub_token=None, **more):
         """By node: the files that it got, or its refusal."""
         outcomes = {}
 
@@ -84,7 +85,7 @@ class Nodes:
                 except Refusal as refusal:
                     outcomes[party.name] = refusal
 
-            settings = {**party.settings(), "manifest": self.manifest, "keys": ["key"]}
+            settings = {**party.settings(), "manifest": self.manifest, "keys": self.keys, **more}
             work.copy({**settings, "token": TOKEN, "hub_token": hub_token}, Meter(), report)
 
         threads = [threading.Thread(target=take_part, args=[each]) for each in parties if each.wanted or each.offered]

@@ -13,34 +13,16 @@
   when: sublet_host.archive is not none
 
 - name: Verify a source that is on this node
-  sublet_verify:
-    what: staging {{ sublet_trial.settings.model.source }}
-    kind: source
-    settings:
-      path: "{{ sublet_trial.source_folder }}"
-      include: "{{ sublet_trial.settings.model.include }}"
-      exclude: "{{ sublet_trial.settings.model.exclude }}"
-      root: "{{ sublet_host.store }}/checkpoints"
-      reader: "{{ sublet_host.user }}"
-      deep: "{{ __checkpoint_deep }}"
-  register: __checkpoint_source
-  when: sublet_trial.source_folder is not none
+  ansible.builtin.import_tasks: source.yml
+  vars:
+    __checkpoint_may_defer: "{{ not (__checkpoint_deep or sublet_trial.settings.model.shared) }}"
 
-- name: List the checkpoint's files and their hashes
-  sublet_checkpoint:
-    model: "{{ sublet_trial.settings.model }}"
-    known: "{{ sublet_trial.known_checkpoint }}"
-    held: "{{ __checkpoint_held_by_node }}"
-    sources: "{{ __checkpoint_source_by_node }}"
-    deep: "{{ __checkpoint_deep }}"
-  register: __checkpoint_listed
-  run_once: true  # noqa: run-once[task]
+- name: Hash a new source as it is sent
+  ansible.builtin.include_tasks: ahead.yml
+  when: __checkpoint_source_by_node.values() | selectattr('unhashed', 'defined') | length > 0
 
 - name: Give every GPU node a whole copy
-  ansible.builtin.import_tasks: copy.yml
-  vars:
-    __checkpoint_work: "{{ __checkpoint_listed.work }}"
-  when: inventory_hostname in __checkpoint_work.places
+  ansible.builtin.import_tasks: spread.yml
 
 - name: Stage the tokenizers, draft models and LoRAs that the flags name
   ansible.builtin.include_tasks: companion.yml

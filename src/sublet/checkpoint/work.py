@@ -1,10 +1,11 @@
 """Which copies of a checkpoint are to be made whole, and which others may supply them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sublet_node.findings import Finding, Refusal, refusal
 from sublet_node.records import Host
+from sublet_node.weights import manifests
 from sublet_node.weights.manifests import Manifest
 
 ByNode = Mapping[str, Any]
@@ -41,6 +42,19 @@ def staging(
                 "waive": waive,
             }
     return {"what": f"staging {manifest['source']}", "manifest": manifest, "keys": [key], "places": places}
+
+
+def ahead(work: Work, hosts: dict[str, Host], held: Iterable[Manifest]) -> Work:
+    """That staging, for a source that is not hashed yet. Nobody takes part if the nodes may hold these weights."""
+    places, name = work["places"], manifests.label(work["manifest"])
+    is_sent = any(each["target"] and not each["source"] for each in places.values())
+    if not is_sent or name in map(manifests.label, held):
+        return {**work, "places": {}}
+    early = {}
+    for node, place in places.items():
+        unhashed = place["source"] and {"root": store_of(hosts[node]), "path": place["source"]}
+        early[node] = {**place, "in_place": None, "others": [], "unhashed": unhashed}
+    return {**work, "keys": [], "places": early}
 
 
 def bringing(layers: Manifest, hosts: dict[str, Host], waived: list[str]) -> dict[str, Any]:

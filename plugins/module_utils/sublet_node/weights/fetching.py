@@ -83,8 +83,7 @@ class Fetch:
         complaints, only_wrong_hashes = [], True
         for source in choices:
             try:
-                self._land(file, source)
-                return self.shelf.accept(file)
+                return self.shelf.accept(file, self._land(file, source))
             except sources.Unavailable as error:
                 complaints.append(f"{source.name}: {error}")
                 only_wrong_hashes &= isinstance(error, _WrongHash)
@@ -94,7 +93,7 @@ class Fetch:
             raise refusal("checksum-mismatch", message, fix)
         raise refusal("transfer-failed", message, source.fix)
 
-    def _land(self, file: File, source: Source) -> None:
+    def _land(self, file: File, source: Source) -> str:
         self._advance(0)
         path, resumed = part_of(self.shelf.folder, file), self.shelf.arrived(file)
         with Part(path, file["size"], self._advance) as part:
@@ -104,7 +103,7 @@ class Fetch:
                 part.catch_up(whole_blocks=True)
                 self._pull(part, file["name"], source)
             sha256 = part.finish()
-        if sha256 != file["sha256"]:
+        if file["sha256"] not in (None, sha256):
             os.unlink(path)
             self.meter.expect(file["size"])
             if resumed and not isinstance(source, Upload):  # What was kept may be the bad part.
@@ -114,6 +113,7 @@ class Fetch:
             os.unlink(path)
             message = f"{file['name']} does not read back from {self.shelf.root} as it was written"
             raise refusal("checksum-mismatch", message, "Check that disk before you trust it with weights.")
+        return sha256
 
     def _pull(self, part: Part, name: str, source: Source) -> None:
         pause, since = 0.0, time.monotonic()

@@ -62,6 +62,12 @@ def verify(
     return report
 
 
+def listing(folder: str, is_wanted: Callable[[str], bool]) -> list[dict[str, Any]]:
+    """The files as `verify` would give them, but with no hashes."""
+    names = sorted(filter(is_wanted, _walk(Path(folder), "", (), [], is_wanted)))
+    return [{"name": name, "size": os.path.getsize(f"{folder}/{name}"), "sha256": None} for name in names]
+
+
 def _is_oversized(folder: Path, name: str) -> bool:
     most = structure.most_bytes(name)
     return most is not None and (folder / name).stat().st_size > most

@@ -7,10 +7,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from .. import files
 from ..findings import refusal
 
 Manifest = dict[str, Any]
-File = dict[str, Any]  # name, size and sha256
+File = dict[str, Any]  # name, size and sha256, which is None in a copy that is sent ahead of its hashes
 
 
 def is_wanted(include: Sequence[str], exclude: Sequence[str], name: str) -> bool:
@@ -41,3 +42,13 @@ def validate(manifest: Manifest) -> None:
 def of_record(record: dict[str, Any]) -> Manifest:
     """Without what is true of one copy alone."""
     return {name: value for name, value in record.items() if name not in ("path", "partial", "in_place")}
+
+
+def label(manifest: Manifest) -> str:
+    return str(manifest["folder"].rpartition("-")[0])
+
+
+def unhashed(manifest: Manifest) -> Manifest:
+    """The same checkpoint, as it was listed before its source had been hashed."""
+    listed = [{**file, "sha256": None} for file in manifest["files"]]
+    return {**manifest, "files": listed, "folder": f"{label(manifest)}-{files.fingerprint(listed)}"}

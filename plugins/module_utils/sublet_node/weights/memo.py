@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import threading
 import time
@@ -73,3 +74,27 @@ class Memo:
                 os.makedirs(os.path.dirname(self.path), exist_ok=True)
                 files.write_json(self.path, self.known, 0o644)
             self._saved_at, self._unsaved = time.monotonic(), False
+
+
+class InPassing:
+    """Hashes one of a memo's files as others read it, so that the disk gives each byte once."""
+
+    def __init__(self, memo: Memo, name: str) -> None:
+        self.memo, self.name, self.stamp = memo, name, files.stamp(f"{memo.folder}/{name}")
+        self.digest, self.hashed, self._lock = hashlib.sha256(), 0, threading.Lock()
+        self.is_due = memo.known.get(name, [])[1:] != self.stamp
+
+    def read(self, descriptor: int, offset: int, count: int) -> None:
+        """Those bytes are about to be sent. A file that is resumed past what has been hashed is left for `hashes`."""
+        with self._lock:
+            if not self.is_due or offset > self.hashed:
+                return
+            end, block = min(offset + count, self.stamp[0]), memoryview(bytearray(hashing.BLOCK))
+            while self.hashed < end and (got := os.preadv(descriptor, [block[: end - self.hashed]], self.hashed)):
+                self.digest.update(block[:got])
+                self.hashed += got
+            if self.hashed == self.stamp[0]:
+                self.is_due = False
+                self.memo.note(self.name, self.digest.hexdigest(), self.stamp)
+                if self.hashed > hashing.BLOCK:  # The job may be stopped as soon as the last bytes have arrived.
+                    self.memo.save()

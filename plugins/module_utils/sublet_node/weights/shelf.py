@@ -6,6 +6,8 @@ FOLDER.checked     each file's hash and stamp at its last check
 FOLDER.sha256      the manifest, for sha256sum -c
 FOLDER.archived    marks a copy in the archive, which sublet never deletes
 KEY.json           the record: which model this is, and its manifest
+
+A copy that is sent while its source is being hashed has a folder of another name and no record, so nothing serves it.
 """
 
 from __future__ import annotations
@@ -47,7 +49,7 @@ class Shelf:
             else:
                 whole[name] = file["sha256"]
         for name, sha256 in self.memo.hashes(whole, meter, deep).items():
-            if sha256 != whole[name]:
+            if isinstance(sha256, OSError) or whole[name] not in (None, sha256):
                 found[name] = f"cannot be read: {sha256.strerror}" if isinstance(sha256, OSError) else "is altered"
         return found
 
@@ -61,14 +63,14 @@ class Shelf:
         os.makedirs(f"{self.folder}.incoming", 0o700, exist_ok=True)
         self.record(keys, whole=False)
 
-    def accept(self, file: File) -> None:
+    def accept(self, file: File, sha256: str = "") -> None:
         path = os.path.join(os.path.realpath(self.folder), file["name"])
         if os.path.realpath(os.path.dirname(path)) != os.path.dirname(path):
             message = f"{file['name']!r} would leave {self.folder} through a link"
             raise refusal("checkpoint-source", message, "Remove the link.")
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.rename(part_of(self.folder, file), path)
-        self.memo.note(file["name"], file["sha256"], files.stamp(path))
+        self.memo.note(file["name"], sha256 or file["sha256"], files.stamp(path))
 
     def record(self, keys: Sequence[str], whole: bool) -> bool:
         """Whether anything had to change. A whole copy is on the disk before its record says so."""
@@ -78,7 +80,7 @@ class Shelf:
                 for folder in {os.path.dirname(f"{self.folder}/{file['name']}") for file in listed}:
                     files.sync_folder(folder)
                 files.remove(files.resolved(f"{self.folder}.incoming"))
-            sums = hashing.listing({file["name"]: file["sha256"] for file in listed})
+            sums = hashing.listing({e["name"]: e["sha256"] or self.memo.known[e["name"]][0] for e in listed})
             if files.content(f"{self.folder}.sha256") != sums:
                 files.replace(files.resolved(f"{self.folder}.sha256"), sums, 0o644)
         record = {**self.manifest, "path": self.folder, **({} if whole else {"partial": True})}
@@ -92,6 +94,21 @@ class Shelf:
 
 def part_of(folder: str, file: File) -> str:
     return f"{folder}.incoming/{files.fingerprint([file['name'], file['sha256']])}"
+
+
+def adopt_early_copy(root: str, manifest: Manifest) -> bool:
+    """Gives its real name to a copy that was sent ahead. Each file's hash on arrival then meets the source's."""
+    early = manifests.unhashed(manifest)
+    old, new = (f"{root}/{each['folder']}" for each in (early, manifest))
+    if not os.path.isdir(old) or os.path.lexists(new):
+        return False
+    moves = [(part_of(old, before), part_of(old, after)) for before, after in zip(early["files"], manifest["files"])]
+    files.remove(files.resolved(f"{old}.sha256"))
+    # The folder goes last, so that a run that is cut short here is finished by the next.
+    for before, after in [*moves, *((old + suffix, new + suffix) for suffix in (".incoming", ".checked", ""))]:
+        with suppress(FileNotFoundError):
+            os.rename(before, after)
+    return True
 
 
 def write_record(root: str, key: str, record: dict[str, Any], dry_run: bool) -> bool:

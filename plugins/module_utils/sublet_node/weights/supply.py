@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from . import hashing
+from .memo import InPassing, Memo
 from .meter import Meter
 
 # Peers say when they are done. This is for one that died.
@@ -26,9 +27,11 @@ class Supply(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, offer: dict[str, Any], address: str, token: str, meter: Meter) -> None:
-        super().__init__((address, offer["port"]), _Handler)
+    def __init__(self, offer: dict[str, Any], address: str, token: str, meter: Meter, memo: Memo | None = None) -> None:
+        """The files that are in the folder of `memo` are hashed as they are sent."""
         self.folders: dict[str, str] = offer["files"]
+        self.hashing = {name: InPassing(memo, name) for name, at in self.folders.items() if memo and at == memo.folder}
+        super().__init__((address, offer["port"]), _Handler)
         self.peers, self.remaining = frozenset(offer["peers"]), set(offer["peers"])
         self.coming, self.token, self.meter = set(offer["coming"]), token, meter  # coming: still being fetched here
         self.failed: set[str] = set()
@@ -86,19 +89,23 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(410, f"it cannot read its copy: {error.strerror}")
         try:
             with suppress(OSError):  # The peer asks again from where it got to.
-                self._send(descriptor, int(asked[1]))
+                self._send(descriptor, int(asked[1]), supply.hashing.get(name))
         finally:
             hashing.drop(descriptor)
             os.close(descriptor)
 
-    def _send(self, descriptor: int, offset: int) -> None:
+    def _send(self, descriptor: int, offset: int, passing: InPassing | None) -> None:
         size = os.fstat(descriptor).st_size
         self.send_response(206)
         self.send_header("Content-Length", str(max(size - offset, 0)))
         self.end_headers()
         window = min(WINDOW, self.server.meter.limit or WINDOW)
         with open(descriptor, "rb", buffering=0, closefd=False) as stream:
-            while offset < size and (count := self.connection.sendfile(stream, offset, window)):
+            while offset < size:
+                if passing:
+                    passing.read(descriptor, offset, window)
+                if not (count := self.connection.sendfile(stream, offset, window)):
+                    break
                 offset += count
                 hashing.drop(descriptor, offset)
                 self.server.heard_at = time.monotonic()

@@ -11,7 +11,7 @@ from .. import files, system
 from ..findings import refusal
 from . import archive, fetching, folder, manifests, shelf, sources
 from .memo import Memo
-from .meter import Meter
+from .meter import Meter, OverBudget
 from .shelf import Shelf
 from .supply import Supply
 
@@ -19,18 +19,28 @@ Settings = dict[str, Any]
 
 
 def source(settings: Settings, meter: Meter, dry_run: bool = False) -> dict[str, Any]:
-    """Verifies and lists a checkpoint that is in someone else's folder on this node."""
+    """Verifies and lists a checkpoint that is in someone else's folder on this node.
+
+    With `may_defer`, one with sound headers and much to hash is only listed, so that it can be hashed as it is sent.
+    """
     path = settings["path"]
     if not os.path.isdir(path):
         return {"absent": True}
-    memo = Memo(path, f"{settings['root']}/source-{files.fingerprint(path)}.checked", dry_run)
     is_wanted = partial(manifests.is_wanted, settings["include"], settings["exclude"])
-    report = folder.verify(memo, is_wanted, meter, settings["deep"], stop_early=True)
-    return {
-        "files": report.files,
-        "damage": report.damage,
-        "unreadable": shelf.unreadable_by(settings["reader"], path, report.files),
-    }
+    found: dict[str, Any]
+    try:
+        memo = _source_memo(settings["root"], path, dry_run)
+        report = folder.verify(memo, is_wanted, meter, settings["deep"], stop_early=True)
+        found = {"files": report.files, "damage": report.damage}
+    except OverBudget:
+        if not settings.get("may_defer"):
+            raise
+        found = {"files": folder.listing(path, is_wanted), "damage": [], "unhashed": True}
+    return {**found, "unreadable": shelf.unreadable_by(settings["reader"], path, found["files"])}
+
+
+def _source_memo(root: str, path: str, dry_run: bool = False) -> Memo:
+    return Memo(path, f"{root}/source-{files.fingerprint(path)}.checked", dry_run)
 
 
 def check(settings: Settings, meter: Meter, dry_run: bool = False) -> dict[str, Any]:
@@ -48,6 +58,8 @@ def check(settings: Settings, meter: Meter, dry_run: bool = False) -> dict[str, 
         return found
     if target["archive"]:
         archive.require_usable(target["root"], manifest, target.get("store"))
+    if not dry_run:
+        found["changed"] |= shelf.adopt_early_copy(target["root"], manifest)
     ours = Shelf(target["root"], manifest, dry_run)
     faults = found["copies"][ours.folder] = ours.faults(meter, settings["deep"] or target["archive"])
     if os.path.isdir(ours.folder):
@@ -106,8 +118,9 @@ def copy(settings: Settings, meter: Meter, report: Callable[[Callable[[], dict[s
 
 
 def _listen(offer: Settings, settings: Settings, meter: Meter) -> Supply:
+    memo = _source_memo(**unhashed) if (unhashed := settings.get("unhashed")) else None
     try:
-        return Supply(offer, settings["address"], settings["token"], meter)
+        return Supply(offer, settings["address"], settings["token"], meter, memo)
     except OSError as error:
         message = f"The weights cannot be offered on {settings['address']}:{offer['port']}: {error.strerror}"
         raise refusal("port-in-use", message, "Move our ports with sublet_ray_port, on every node.") from error
