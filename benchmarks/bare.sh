@@ -1,5 +1,5 @@
 #!/bin/bash
-# bare.sh up|down FOLDER: the lab trial's essential commands over SSH, on all nodes at once, with no checks,
+# bare.sh up|down FOLDER: a lab trial's essential commands over SSH, on all nodes at once, with no checks,
 # no ledger and no timer. FOLDER has an ssh_config, and for each node a tar of the scripts that sublet wrote there.
 set -euo pipefail
 action=$1 folder=$2
@@ -17,17 +17,22 @@ on_each() {
 unit() { echo "systemd-run -q --collect -u bare-$2 --uid ${user[$1]} -p WorkingDirectory=$work \
   -p LimitNOFILE=1048576 -p TimeoutStopSec=15 sh /run/sublet/$2.sh"; }
 
-start_ray() {
-  on "$1" "[ $1 = node-a ] || useradd --system ${user[$1]}
-    tar -xC /run; chown ${user[$1]} /run/sublet/ray-token; install -d -o ${user[$1]} $work
+prepare() {
+  on "$1" "tar -xC /run; touch /run/sublet/env.sh
+    uid=\$(sed -n 's|^export VLLM_CACHE_ROOT=.*/cache/\([0-9]*\)/.*|\1|p' /run/sublet/env.sh)
+    [ $1 = node-a ] || useradd --system \${uid:+--uid \$uid} ${user[$1]}
+    install -d -o ${user[$1]} $work
     mount -o remount,size=1280M /dev/shm
-    $(unit "$1" ray)
     [ $1 != node-a ] || sed -i.bare 's/assert \(self.offload_config.uva.cpu_offload_gb == 0\)/assert True or \1/' $runner
+    [ -e /run/sublet/ray.sh ] || exit 0
+    chown ${user[$1]} /run/sublet/ray-token
+    $(unit "$1" ray)
     until ss -Hltn sport = 26380 | grep -q .; do sleep 0.2; done" < "$folder/$1.tar"
 }
+serve() { on "$1" "cd /run/sublet; for name in \$(ls | sed -n 's/^\(serve.*\)\.sh$/\1/p'); do $(unit "$1" '$name'); done"; }
 quiet() { [ -z "${residents[$1]}" ] || on "$1" "systemctl stop ${residents[$1]}"; }
 give_back() {
-  on "$1" "systemctl stop bare-ray
+  on "$1" "systemctl stop 'bare-*'
     [ $1 != node-a ] || mv $runner.bare $runner
     [ -z '${residents[$1]}' ] || systemctl start ${residents[$1]}
     find /dev/shm -mindepth 1 -user ${user[$1]} -delete; mount -o remount,size=64M /dev/shm
@@ -36,13 +41,13 @@ give_back() {
 }
 
 if [ "$action" = up ]; then
-  on_each start_ray
+  on_each prepare
   on_each quiet
-  on node-a "$(unit node-a serve)
-    until curl -fs http://127.0.0.1:8000/health; do systemctl -q is-active bare-serve; sleep 0.5; done
+  on_each serve
+  on node-a "until curl -fs http://127.0.0.1:8000/health; do systemctl -q is-active bare-serve; sleep 0.5; done
     curl -fsS http://127.0.0.1:8000/v1/completions -H 'Content-Type: application/json' \
       -d '{\"prompt\": \"The capital of France is\", \"max_tokens\": 16, \"temperature\": 0}'"
 else
-  on node-a "systemctl stop bare-serve"
+  on node-a "systemctl stop 'bare-serve*'"
   on_each give_back
 fi

@@ -5,6 +5,7 @@ Run it with .venv active, on a lab that is up, prepared and otherwise idle. docs
 
 import argparse
 import re
+import shlex
 import statistics
 import subprocess
 import sys
@@ -14,14 +15,27 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from sublet import lab, paths
+from sublet_node.residents.restoring import SETTLE_SECONDS
 
 SERVER = ("node-a", 8000)
 RESIDENTS = [*(("node-a", port) for port in (8101, 8111, 8112, 8113, 8120, 8121, 8130)), ("node-b", 8000)]
 LISTENING = "0A"
 ROUND_TRIP = ["ansible", "all", "--become", "--module-name", "ping"]
+
+STORES = {"node-a": "/data/sublet", "node-b": "/data/trials", "node-c": "/data/sublet"}
+UNCACHE = """
+import os, sys
+os.sync()
+for folder, _, names in (each for top in sys.argv[1:] for each in os.walk(top)):
+    for path in (f"{folder}/{name}" for name in names):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+"""
 
 Figures = dict[str, float]
 
@@ -65,6 +79,7 @@ def watching(figures: Figures) -> Iterator[None]:
             for resident in (missing := set(RESIDENTS) - found):
                 closed[resident] += step
         figures["downtime"] = max(closed.values()) - serving
+        figures["outage"] = max(closed.values()) - figures.get("in use", 0)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -73,15 +88,25 @@ def watching(figures: Figures) -> Iterator[None]:
     watcher.join()
 
 
-def ours(kit: Path) -> Figures:
+def make_cold() -> None:
+    """As before a first loan: no compile cache, no kept proof, and neither runtime nor weights in the page cache."""
+    for node, store in STORES.items():
+        uncache = shlex.join(["python3", "-c", UNCACHE, store, "/opt/vllm"])
+        command = f"rm -rf {store}/cache/*/* {store}/runtimes/proofs.checked && {uncache}"
+        subprocess.run(lab.ssh_command(node, command), stdin=subprocess.DEVNULL, check=True)
+
+
+def ours(kit: Path, trial: str) -> Figures:
     figures: Figures = {}
     with watching(figures):
-        figures["bringup"] = timed("invoke", "trial.bringup")
-        figures["idle bringup"] = timed("invoke", "trial.bringup")
-        figures |= in_turn(3, serving_status=["invoke", "trial.status"])
+        figures["bringup"] = timed("invoke", "trial.bringup", "--trial", trial)
+        answered = time.monotonic()
+        figures["idle bringup"] = timed("invoke", "trial.bringup", "--trial", trial)
+        figures["serving_status"] = timed("invoke", "trial.status")
         for node in lab.NODES:
             tar = subprocess.check_output(lab.ssh_command(node, "tar -cC /run sublet"), stdin=subprocess.DEVNULL)
             (kit / f"{node}.tar").write_bytes(tar)
+        figures["in use"] = time.monotonic() - answered
         figures["teardown"] = timed("invoke", "trial.teardown")
     return figures
 
@@ -99,6 +124,37 @@ def bare(kit: Path) -> Figures:
     return figures
 
 
+def compare(trial: str, runs: int, cold: bool = False) -> tuple[Figures, Figures]:
+    """Our medians, and the script's."""
+    rounds = []
+    with tempfile.TemporaryDirectory() as kit:
+        for _ in range(runs):
+            turn = []
+            for way in (partial(ours, trial=trial), bare):
+                if cold:
+                    make_cold()
+                turn.append(way(Path(kit)))
+                turn[-1]["both"] = turn[-1]["bringup"] + turn[-1]["teardown"]
+            rounds.append(turn)
+    we, script = (
+        {name: statistics.median(each[name] for each in way) for name in way[0]} for way in zip(*rounds, strict=True)
+    )
+    return we, script
+
+
+def rows(we: Figures, script: Figures, which: str = "") -> None:
+    is_cold = "cold" in which
+    for name in ("bringup", "teardown"):
+        row(name + which, we[name], "the script", script[name], "")
+    row("both" + which, we["both"], "the script", script["both"], "within 1.5" * (not is_cold))
+    row("both, less the last watch" + which, we["both"] - SETTLE_SECONDS, "the script", script["both"], "")
+    target = "within 0.85" if is_cold else "within 1.05"
+    row("downtime, less serving" + which, we["downtime"], "the script", script["downtime"], target)
+    row("downtime, with the first answers" + which, we["outage"], "the script", script["outage"], "")
+    if not is_cold:
+        row("bringup with nothing to do" + which, we["idle bringup"], "a first one", we["bringup"], "under 0.15")
+
+
 def speed_layer(runs: int) -> None:
     """A loan with our connection and its cache, and with Ansible's usual one."""
     ways = {"ours": "ANSIBLE_TRANSPORT=sublet_warm", "usual": "ANSIBLE_TRANSPORT=ssh"}
@@ -112,7 +168,7 @@ def speed_layer(runs: int) -> None:
 
 
 def row(name: str, seconds: float, against: str, theirs: float, target: str) -> None:
-    print(f"{name:<34}{seconds:7.2f} s  {against:<22}{theirs:7.2f} s {seconds / theirs:6.2f}x  {target}", flush=True)
+    print(f"{name:<46}{seconds:7.2f} s  {against:<22}{theirs:7.2f} s {seconds / theirs:6.2f}x  {target}", flush=True)
 
 
 def main() -> None:
@@ -120,29 +176,34 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="of each way, in turn; the medians are shown")
     parser.add_argument("--speed-layer", action="store_true", help="compare with Ansible's usual connection instead")
     parser.add_argument("--warm", action="store_true", help="skip the first loan, on a lab that has served already")
+    parser.add_argument("--cold-runs", type=int, default=1, help="of each way, with every cache emptied first")
+    parser.add_argument("--skip", nargs="*", default=[], choices=["ray", "cold", "no-ray"])
     runs = (asked := parser.parse_args()).runs
     if not lab.is_up():
         raise SystemExit("The lab is down. Run invoke lab.up and invoke trial.prepare.")
-    # A lab's first server reads and compiles what later ones find cached.
-    if not asked.warm:
-        in_turn(1, up=["invoke", "trial.bringup"], down=["invoke", "trial.teardown"])
+
+    def first_loan(trial: str) -> None:
+        """It reads, compiles and proves what later ones find kept."""
+        if not asked.warm:
+            in_turn(1, up=["invoke", "trial.bringup", "--trial", trial], down=["invoke", "trial.teardown"])
+
     if asked.speed_layer:
+        first_loan("lab")
         return speed_layer(runs)
     quick = in_turn(9, listing=["invoke", "--list"], importing=[sys.executable, "-c", "import invoke"])
     quick |= in_turn(5, status=["invoke", "trial.status"], round_trip=ROUND_TRIP)
     row("invoke --list", quick["listing"], "import invoke", quick["importing"], "under 3")
     row("trial.status, idle", quick["status"], "ansible -m ping", quick["round_trip"], "about 1")
-    with tempfile.TemporaryDirectory() as kit:
-        rounds = [(ours(Path(kit)), bare(Path(kit))) for _ in range(runs)]
-    we, script = (
-        {name: statistics.median(each[name] for each in way) for name in way[0]} for way in zip(*rounds, strict=True)
-    )
-    row("trial.status, serving", we["serving_status"], "ansible -m ping", quick["round_trip"], "about 1")
-    for name in ("bringup", "teardown"):
-        row(name, we[name], "the script", script[name], "")
-    row("both", we["bringup"] + we["teardown"], "the script", script["bringup"] + script["teardown"], "within 1.5")
-    row("downtime, less serving", we["downtime"], "the script", script["downtime"], "within 1.25")
-    row("bringup with nothing to do", we["idle bringup"], "a first one", we["bringup"], "under 0.2")
+    if "ray" not in asked.skip:
+        first_loan("lab")
+        we, script = compare("lab", runs)
+        row("trial.status, serving", we["serving_status"], "ansible -m ping", quick["round_trip"], "about 1")
+        rows(we, script)
+    if "no-ray" not in asked.skip:
+        first_loan("lab-no-ray")
+        rows(*compare("lab-no-ray", runs), ", without Ray")
+    if "cold" not in asked.skip:
+        rows(*compare("lab", asked.cold_runs, cold=True), ", cold")
 
 
 if __name__ == "__main__":

@@ -15,3 +15,7 @@
     - name: Note how Ansible reaches it
       sublet_ssh:
       when: ssh | default(false)
+
+    - name: See whether it is as the last bringup left it
+      sublet_settled:
+      when: settled | default(false) and sublet_facts.loan is not none

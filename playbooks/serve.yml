@@ -14,3 +14,8 @@
     - name: Note the server's processes for the report
       ansible.builtin.include_role: {name: telemetry, tasks_from: launchers.yml}
       when: sublet_trial.cluster is none and not ansible_check_mode
+
+    - name: Note how this bringup leaves the node, so that a rerun can tell that nothing has changed
+      sublet_settled:
+        inputs: "{{ bringup_inputs }}"
+      when: bringup_inputs is defined and not ansible_check_mode

@@ -21,6 +21,8 @@ options:
   chat: {type: bool, default: true, description: Use the model's chat template.}
   served: {type: dict, description: "For `deaths`, the server's description."}
   node: {type: str, description: "For `deaths`, this node's name."}
+  proof: {type: dict, description: "For `wait`: a `store`, and a `key` there that spares a start the long prompt."}
+  deep: {type: bool, default: false, description: Send the long prompt even so.}
 """
 
 
@@ -33,6 +35,8 @@ def job(
     chat: bool = True,
     served: Json | None = None,
     node: str | None = None,
+    proof: Json | None = None,
+    deep: bool = False,
 ) -> Json:
     if action == "state":
         return server.state()
@@ -41,7 +45,7 @@ def job(
     if action == "listen":
         return server.listen(server.endpoint(), seconds, limit)
     if action == "wait":
-        return server.wait(server.endpoint(), seconds, limit)
+        return server.wait_once(server.endpoint(), seconds, limit, proof, deep)
     try:
         return {"answer": server.ask(server.endpoint(), prompt, max_tokens, chat, seconds)}
     except OSError as error:

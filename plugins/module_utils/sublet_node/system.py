@@ -205,6 +205,11 @@ def available_ram() -> int:
     return _meminfo("MemAvailable")
 
 
+def free_ram() -> int:
+    """What can be taken without pushing anything out of the page cache."""
+    return _meminfo("MemFree")
+
+
 def total_ram() -> int:
     return _meminfo("MemTotal")
 

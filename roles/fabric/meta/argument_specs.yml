@@ -1,12 +1,16 @@
 ---
 argument_specs:
   main:
-    short_description: Prove the path between the nodes, a collective and the placement, and rehearse on the GPUs
+    short_description: Test the path between the nodes, a collective and the placement, and rehearse on the GPUs
     options:
       fabric_timeout:
         description: Seconds for workers to start, and for the collective or a transfer.
         type: int
         default: 60
+      fabric_proof_age:
+        description: Seconds for which a bringup skips fabric tests that have passed, if nothing has changed. 0 always runs them.
+        type: int
+        default: 86400
       fabric_rehearsal_timeout:
         description: Seconds for each part of the rehearsal.
         type: int

@@ -13,10 +13,11 @@
     interface: "{{ sublet_host.fabric_interface }}"
     members: "{{ sublet_trial.members }}"
     waive: "{{ sublet_trial.waive }}"
+  register: __fabric_reached
   when: sublet_trial.members[inventory_hostname].port is not none and sublet_trial.members | length > 1
 
 # A running server holds the GPUs, and is proof enough.
-- name: Prove that workers have their settings, and can use them
+- name: Check that workers have their settings, and can use them
   ansible.builtin.include_tasks: prove.yml
   when: sublet_trial.takes_part and not sublet_trial.server_running
 

@@ -78,7 +78,7 @@
       loop: "{{ __model_server_run.files | dict2items }}"
 
 - name: start | Rehearse on the GPUs, unless they had room for it earlier
-  ansible.builtin.import_role:
+  ansible.builtin.include_role:
     name: fabric
     tasks_from: rehearse.yml
   vars:

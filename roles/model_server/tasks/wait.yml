@@ -25,13 +25,15 @@
         action: wait
         seconds: "{{ __model_server_poll_seconds }}"
         limit: "{{ sublet_trial.start_seconds }}"
+        proof: {store: "{{ sublet_host.store }}", key: "{{ __model_server_run.basis }}"}
+        deep: "{{ deep | default(false) }}"
       register: __model_server_ready
       until: __model_server_ready is failed or __model_server_ready.answer is not none
       retries: "{{ sublet_trial.start_seconds // __model_server_poll_seconds + 2 }}"
       delay: 0
       when: __model_server_state != 'serving' or __model_server_described is changed
   always:
-    - name: wait | Finish waiting, and after a failure see which process died
+    - name: wait | Check the server's processes
       sublet_server:
         action: deaths
         served: "{{ __model_server_endpoint }}"

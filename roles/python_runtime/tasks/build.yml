@@ -1,4 +1,7 @@
 ---
+- name: build | Check that the locked packages suit this node
+  ansible.builtin.import_tasks: suit.yml
+
 - name: build | Say why the existing environment is not adopted
   ansible.builtin.debug:
     msg: >-

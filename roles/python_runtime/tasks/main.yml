@@ -36,14 +36,10 @@
       register: __python_runtime_built
       when: not __python_runtime_adopted
 
-    - name: Check that the locked packages suit this node
-      ansible.builtin.import_tasks: suit.yml
-      when: not __python_runtime_adopted and not __python_runtime_built.stat.exists
-
     - name: Build an environment in the store
       ansible.builtin.include_tasks: build.yml
       when: not __python_runtime_adopted and not __python_runtime_built.stat.exists
 
-    - name: Prove the environment and record it
+    - name: Check the environment and record it
       ansible.builtin.import_tasks: record.yml
       when: __python_runtime_adopted or __python_runtime_built.stat.exists or not ansible_check_mode

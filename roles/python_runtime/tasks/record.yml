@@ -26,30 +26,5 @@
   when: sublet_trial.diffs | length > 0 and sublet_trial.gpus | length > 0
 
 - name: record | Check the versions and write them down
+  ansible.builtin.include_tasks: accept.yml
   when: sublet_trial.runtime != __python_runtime_wanted
-  block:
-    - name: record | Check that the environment is the locked one
-      sublet_refuse:
-        findings:
-          - id: runtime-failed
-            message: "{{ __python_runtime_prefix }} has {{ __python_runtime_found.versions | to_json }}"
-            fix: Delete that folder on the node, then run invoke trial.runtime again.
-      when: __python_runtime_found.versions | combine(__python_runtime_lock.versions) != __python_runtime_found.versions
-
-    - name: record | Check the trial's flags
-      ansible.builtin.import_tasks: flags.yml
-      vars:
-        __python_runtime_parser: "{{ __python_runtime_wanted }}"
-      when: sublet_host.is_head
-
-    - name: record | Make the folder for records
-      ansible.builtin.file:
-        path: "{{ __python_runtime_record | dirname }}"
-        state: directory
-        mode: "0755"
-
-    - name: record | Write down which environment serves this runtime
-      ansible.builtin.copy:
-        dest: "{{ __python_runtime_record }}"
-        content: "{{ __python_runtime_wanted | to_nice_json }}\n"
-        mode: "0644"

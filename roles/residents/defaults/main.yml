@@ -1,2 +1,3 @@
 ---
 residents_gpu_timeout: 60
+residents_read_ahead: 600

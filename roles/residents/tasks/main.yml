@@ -5,6 +5,13 @@
   vars:
     __sublet_needs: [lease]
 
+- name: Read the runtime and the weights ahead, while the residents still run
+  sublet_warm_up:
+    seconds: "{{ residents_read_ahead | int }}"
+  when:
+    - sublet_trial.gpus | length > 0
+    - not (sublet_trial.server_running or 'quiet' in sublet_facts.loan.steps or ansible_check_mode)
+
 - name: Stop the residents
   ansible.builtin.import_tasks: stop.yml
   vars:

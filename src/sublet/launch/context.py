@@ -16,7 +16,7 @@ from typing import Any
 from sublet import trial as trials
 from sublet.checkpoint import contents
 from sublet.engines.vllm import running
-from sublet.launch import companions, environment, launches, preflight, prerequisites, proofs, serving
+from sublet.launch import companions, environment, launches, preflight, prerequisites, proofs, serving, warm_up
 from sublet.launch.fleet import Fleet, Node
 from sublet.loan import lease
 from sublet.trial import Trial
@@ -170,6 +170,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "diffs": hunks.packed(diffs),
         "moe_configs": [source for path, source in serve["files"].items() if path.startswith(layout.MOE_CONFIGS)],
         "gpu_share": share,
+        "stages": warm_up.stages(trial, fleet, name),
         "proofs": proofs.wanted(trial, fleet),
         "server_running": fleet.server_running,
         "server_is_current": is_current,

@@ -73,6 +73,12 @@ def environments(trial: Trial, fleet: "Fleet") -> dict[str, dict[str, str]]:
     return {node.name: of_node(node) for node in fleet.for_trial(trial)}
 
 
+def footing(trial: Trial, fleet: "Fleet") -> list[object]:
+    """What any check of the trial's processes rests on. A new driver, card or kernel comes with a new boot."""
+    boots = {node.name: (node.facts.get("loan") or {}).get("boot_id") for node in fleet}
+    return [boots, environments(trial, fleet), {node.name: node.runtime(trial) for node in fleet}]
+
+
 def visible_devices(trial: Trial, node: "Node", gpus: Sequence[int]) -> str:
     """Those GPUs, as a process of the trial numbers them. A container has only the lent ones, and counts from 0."""
     lent = sorted(node.host["gpus"])

@@ -79,6 +79,7 @@ def wanted(trial: Trial, fleet: Fleet) -> Json:
         fabric |= hosts
         rehearsal |= {**hosts, "mark": f"{layout.WORK}/rehearsed-{files.fingerprint(proved)}"}
     return {
+        "basis": files.fingerprint([fabric, sorted(waived), launches.footing(trial, fleet)]),
         "fabric": fabric if launches.spans_nodes(trial, fleet) else None,
         "rehearsal": None if "rehearsal-failed" in waived else rehearsal,
     }

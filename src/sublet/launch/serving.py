@@ -39,6 +39,15 @@ def describe(
         "files": {path: str(source) for path, source in launch.files.items()},
         "links": {each.link: key for key, each in shipment.companions.items()},
         "unstaged": shipment.unstaged,
+        "basis": files.fingerprint(
+            [
+                launch.fingerprint,
+                server.argv,
+                server.env,
+                trial.known_answer.model_dump(),
+                launches.footing(trial, fleet),
+            ]
+        ),
         "gpu_share": chosen.gpu_share(flags, trial.runtime.release),
         "endpoint": {
             **serve_flags.endpoint(flags),

@@ -16,28 +16,36 @@ LONGEST = 900
 
 def arguments(host: Host, trial: Json) -> Json | None:
     """For the sublet_validate module, from a node's `sublet_trial`. None if that node has nothing to look at."""
-    runs = [each for each in (trial["serve"], trial["smoke"]) if each]
     script = engines.known()[trial["settings"]["engine"]].validator * host["is_head"]
-    paths = {path: flag for run in runs for path, flag in run["unstaged"].items() if trial["gpus"]}
-    if ID in trial["waive"] or not (script or paths):
+    wanted = request(trial, script)
+    if ID in trial["waive"] or not (script or wanted["paths"]):
         return None
+    return {
+        "packed": json.dumps(wanted),
+        "runtime": trial["runtime"] if script else None,
+        "env": variables(trial),
+        **{key: host.get(key) for key in ("store", "user", "gpus")},
+    }
+
+
+def request(trial: Json, script: str) -> Json:
+    """That script, with the trial's commands and all that they name."""
+    runs = [each for each in (trial["serve"], trial["smoke"]) if each]
     sources = {path: Path(source) for run in runs for path, source in run["files"].items() if script}
-    wanted = {
+    return {
         "script": script,
         "commands": [run["command"] for run in runs],
         "diffs": trial["diffs"],
         "versions": (trial["runtime"] or {}).get("versions"),  # An adopted environment may be upgraded.
-        "paths": paths,
+        "paths": {path: flag for run in runs for path, flag in run["unstaged"].items() if trial["gpus"]},
         "links": {layout.MODEL: trial["checkpoint_key"], **{k: v for run in runs for k, v in run["links"].items()}},
         "files": {path: base64.b64encode(source.read_bytes()).decode() for path, source in sources.items()},
     }
+
+
+def variables(trial: Json) -> Json:
     seen = {name: trial["environment"][name] for name in ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES")}
-    return {
-        "packed": json.dumps(wanted),
-        "runtime": trial["runtime"] if script else None,
-        "env": {**seen, **trial["variables"]},
-        **{key: host.get(key) for key in ("store", "user", "gpus")},
-    }
+    return {**seen, **trial["variables"]}
 
 
 def findings(report: Json, trial: Json) -> Iterator[Finding]:

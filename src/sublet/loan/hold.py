@@ -32,9 +32,10 @@ class Hold:
     variables: dict[str, Any]  # for any playbook that is run under this hold
     own_loan: str | None  # the loan that this command opens, if none was open
     is_claimed: bool = False
+    empty: Sequence[str] = ()  # steps with nothing to do
 
     def run(self, **more: Any) -> runner.Run:
-        run = self.session.run_steps(self.steps, self.check, **self.variables, **more)
+        run = self.session.run_steps(self.steps, self.check, empty=self.empty, **self.variables, **more)
         # That step drops the claim, unless a command is to follow.
         self.is_claimed &= "serve" not in self.steps or bool(self.variables.get("bringup", {}).get("attended"))
         return run
@@ -86,6 +87,7 @@ def hold(
     loan_id = loan["id"] if loan else context.new_loan_id(path.stem)
     term = leases.pinned(lease or loaded.lease)
     held = Hold(session, steps, check, {"trial": str(path), "loan": loan_id, "lease": term}, None if loan else loan_id)
+    held.empty = ["smoke"] if loaded.smoke is None and "smoke" in steps[1:] else []  # The residents are down by then.
     seconds = leases.seconds_left(term) if renew and not loan else (loan or {}).get("lease")
     if not check:
         session.ask_consent(fleet, loaded, steps, yes, term=term)

@@ -7,6 +7,7 @@ from sublet.engines.vllm import releases
 from sublet.plan import architectures
 from sublet.plan.config import Config
 from sublet.plan.settings import Settings
+from sublet_node.weights.stages import even_split as even_split
 
 
 def obstacles(config: Config, settings: Settings, gpus: int) -> Iterator[str]:
@@ -43,12 +44,6 @@ def obstacles(config: Config, settings: Settings, gpus: int) -> Iterator[str]:
 def _quantization_block(config: Config) -> int:
     block = config.quantization.get("weight_block_size")
     return block[0] if isinstance(block, list) and block and type(block[0]) is int else 0
-
-
-def even_split(layers: int, stages: int) -> tuple[int, ...]:
-    """vLLM's own: spare layers go to the last stage but one, and backwards from there."""
-    each, spare = divmod(layers, stages)
-    return tuple(each + (stages - 1 - spare <= stage < stages - 1) for stage in range(stages))
 
 
 def balanced_split(layers: Sequence[int], rooms: Sequence[int]) -> tuple[int, ...]:

@@ -61,6 +61,7 @@ headers = Reader[Json]("sublet_headers")
 
 trials = Reader[Json]("sublet_trial")
 links = Reader[Json]("sublet_prove", "measured")
+settled = Reader[str | None]("sublet_settled", "inputs")
 server = Reader[Json]("sublet_server")
 benchmarks = Reader[str]("sublet_bench", "bench")
 qualities = Reader[str]("sublet_quality", "file")

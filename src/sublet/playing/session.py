@@ -1,7 +1,7 @@
 """One invocation's dealings with one inventory."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,8 +55,11 @@ class Session:
     def inspect(self) -> "Fleet":
         return fleet_of(self.play("inspect").checked())
 
-    def run_steps(self, names: Sequence[str], check: bool, **variables: Any) -> runner.Run:
-        """Shows each step's outcome and time as it ends. After a failure, `step` is the one that failed."""
+    def run_steps(self, names: Sequence[str], check: bool, empty: Collection[str] = (), **variables: Any) -> runner.Run:
+        """Shows each step's outcome and time as it ends. After a failure, `step` is the one that failed.
+
+        The `empty` ones, none of which is the first, are known to have nothing to do, and are only shown.
+        """
         remaining, started, outcome = list(names), time.monotonic(), "interrupted"
 
         def end_step(outcome: str) -> None:
@@ -67,10 +70,13 @@ class Session:
 
         def passed(changed: bool) -> None:
             end_step(("would change" if check else "changed") if changed else "ok")
+            while remaining and remaining[0] in empty:
+                end_step("ok")
 
+        played = [name for name in names if name not in empty]
         try:
             with console.progress(lambda: remaining[0] if remaining else "") as listener:
-                run = runner.play(names, self.inventory, replace(listener, finished=passed), check, **variables)
+                run = runner.play(played, self.inventory, replace(listener, finished=passed), check, **variables)
             outcome = "FAILED"
         except Refusal:
             outcome = "FAILED"

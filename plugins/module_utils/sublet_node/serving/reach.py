@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
-from .. import system
+from .. import files, system
 from ..findings import Finding
 
 SECONDS = 5
@@ -28,3 +31,18 @@ def findings(address: str, interface: str, peers: dict[str, tuple[str, int]]) ->
 
     with ThreadPoolExecutor(32) as pool:
         return [each for each in pool.map(to, (name for name in peers if peers[name][0] != address)) if each]
+
+
+def state_of(interface: str) -> str:
+    """A fingerprint of what this node does with the fabric's packets. It changes when a cable has been pulled."""
+    found = []
+    link = (Path("/sys/class/net", interface, name) for name in ("ifindex", "carrier_changes", "mtu", "speed"))
+    tuning = (file for name in ("all", interface) for file in sorted(Path("/proc/sys/net/ipv4/conf", name).glob("*")))
+    for file in (*link, *tuning):
+        with suppress(OSError):
+            found.append(file.read_text())
+    rules = ["nft --stateless list ruleset", "iptables-save", "ip -4 rule", "ip -4 route show table all"]
+    for command in (*map(str.split, rules), ["tc", "qdisc", "show", "dev", interface]):
+        # Without the comments, which have the time, and the counters.
+        found.append(re.sub(r"(?m)^#.*|\[\d+:\d+\]", "", system.run(command).stdout))
+    return files.fingerprint(found)

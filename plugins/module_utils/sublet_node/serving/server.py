@@ -12,6 +12,8 @@ from ..bench import tokenizer
 from ..bench.stream import Target
 from ..findings import Finding, Refusal, conclude, refusal
 from ..ledger import checks
+from ..machine import proofs
+from ..records import Json
 from . import diagnosis, logs, progress, soundness, use
 
 # The first request builds the pipeline's graph; vLLM allows it 300 s unless told otherwise.
@@ -107,8 +109,8 @@ def listen(served: dict[str, Any], seconds: float, limit: float) -> dict[str, An
     return {"listening": True, "progress": "listening"}
 
 
-def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]:
-    """The known answer, once the server has proved sound; or else its progress."""
+def wait(served: dict[str, Any], seconds: float, limit: float, long: bool = True) -> dict[str, Any]:
+    """The known answer, once the server has proved sound, with a `long` prompt or without; or else its progress."""
     if not (heard := listen(served, seconds, limit))["listening"]:
         return {"answer": None, "progress": heard["progress"]}
     patience = max(ANSWER_SECONDS, limit - system.seconds_active(layout.SERVER_UNIT))
@@ -117,13 +119,29 @@ def wait(served: dict[str, Any], seconds: float, limit: float) -> dict[str, Any]
         context = tokenizer.context(
             Target(_url(served), served["model"], layout.API_KEY if served["has_key"] else None)
         )
-        soundness.check(partial(ask, served, chat=False, timeout=patience), served["known_answer"], answer, context)
+        asking = partial(ask, served, chat=False, timeout=patience)
+        soundness.check(asking, served["known_answer"], answer, context, long)
     except OSError as error:
         _raise_if_dead(served)
         message = f"The server listens but does not answer: {error}"
         raise refusal("server-failed", message, "Read invoke trial.logs.") from error
     remarks = [each.as_warning() for each in diagnosis.remarks(logs.from_start(served["log"]), served)]
     return {"answer": answer, "health": f"{_url(served)}/health", **conclude(remarks)}
+
+
+def wait_once(served: Json, seconds: float, limit: float, proof: Json | None, deep: bool) -> Json:
+    """As `wait`, but a launch that has been right with the long prompt, which can take minutes, is spared it."""
+    if not proof:
+        return wait(served, seconds, limit)
+    long = deep or not proofs.passed_at(**proof)
+    try:
+        found = wait(served, seconds, limit, long)
+    except Refusal:
+        proofs.keep(**proof, passed=False)
+        raise
+    if long and found["answer"]:
+        proofs.keep(**proof)
+    return found
 
 
 def state() -> dict[str, Any]:

@@ -23,8 +23,8 @@ TOKENS_PER_WORD = 1.6
 FIX = "Do not trust this configuration. Try enforce-eager: true, another attention-backend, or kv-cache-dtype: auto."
 
 
-def check(ask: Ask, known: Json, answer: str, context: int) -> None:
-    """`answer` is what the server said to the known prompt by itself."""
+def check(ask: Ask, known: Json, answer: str, context: int, long: bool = True) -> None:
+    """`answer` is what the server said to the known prompt by itself. Without `long`, every prompt is short."""
     prompt, expect = known["prompt"], known["expect"].casefold()
     good = answer[: answer.casefold().index(expect) + len(expect)]
     lines = [f"{prompt}{good} {words}\n" for words in OWN_WORDS]
@@ -34,7 +34,7 @@ def check(ask: Ask, known: Json, answer: str, context: int) -> None:
     if spare < 0:
         return
     filler = " ".join(islice(cycle(" ".join(prompts.SENTENCES).split()), int(spare / TOKENS_PER_WORD)))
-    asked = [f"{filler}\n\n{short[0]}", *short[1:]]
+    asked = [f"{filler}\n\n" * long + short[0], *short[1:]]
     with ThreadPoolExecutor(len(asked)) as pool:
         answers = list(pool.map(lambda each: ask(each, most), asked))
     # The short ones first: if they fail too, the length is not the cause.
@@ -43,7 +43,7 @@ def check(ask: Ask, known: Json, answer: str, context: int) -> None:
         # A model that would not say that word even within one pass over a short prompt cannot be held to it.
         up_to_it = lines[number] * 3 + lines[number].rpartition(f" {lacking}")[0]
         if expect not in said.casefold() or (lacking and lacking in ask(up_to_it, 2)):
-            how = "several requests at once" if number else f"a prompt of {len(asked[0].split()):,} words"
+            how = "several requests at once" if number or not long else f"a prompt of {len(asked[0].split()):,} words"
             raise _wrong(how, said, lines[number][len(prompt) :].strip())
 
 

@@ -46,7 +46,7 @@ def ask(wanted: Json, store: str, place: probe.Place, remember: bool = True) -> 
         if report := files.read_json(str(kept)):
             return dict(report)
     try:
-        report = _run(wanted, {path: each["path"] for path, each in staged.items()}, place)
+        report = run(wanted, {path: each["path"] for path, each in staged.items()}, place)
     except OSError as error:
         return {"unasked": [f"its check did not finish: {error}"]}
     # A folder that sublet does not stage may change unseen.
@@ -58,17 +58,17 @@ def ask(wanted: Json, store: str, place: probe.Place, remember: bool = True) -> 
     return report
 
 
-def _run(wanted: Json, links: Mapping[str, str], place: probe.Place) -> Json:
-    with tempfile.TemporaryDirectory(prefix="sublet-") as run:
-        os.chmod(run, 0o755)
+def run(wanted: Json, links: Mapping[str, str], place: probe.Place, seconds: int = SECONDS) -> Json:
+    with tempfile.TemporaryDirectory(prefix="sublet-") as here:
+        os.chmod(here, 0o755)
         for path in (*links, *wanted["files"]):
-            (here := Path(run, os.path.relpath(path, layout.RUN))).parent.mkdir(parents=True, exist_ok=True)
+            (made := Path(here, os.path.relpath(path, layout.RUN))).parent.mkdir(parents=True, exist_ok=True)
             if path in links:
-                here.symlink_to(links[path])
+                made.symlink_to(links[path])
             else:
-                here.write_bytes(base64.b64decode(wanted["files"][path]))
-        commands = [[word.replace(f"{layout.RUN}/", f"{run}/") for word in each] for each in wanted["commands"]]
+                made.write_bytes(base64.b64decode(wanted["files"][path]))
+        commands = [[word.replace(f"{layout.RUN}/", f"{here}/") for word in each] for each in wanted["commands"]]
         shadow = partial(diffs.shadow, diffs.plan(wanted["diffs"], place)) if wanted["diffs"] else None
-        place = replace(place, readable=[run, *container.readable(list(links.values()))] if place.image else [])
-        report: Json = probe.run(wanted["script"], commands, place, SECONDS, shadow)
-    return report | {key: [said.replace(run, layout.RUN) for said in report[key]] for key in ("errors", "unasked")}
+        place = replace(place, readable=[here, *container.readable(list(links.values()))] if place.image else [])
+        report: Json = probe.run(wanted["script"], commands, place, seconds, shadow)
+    return report | {key: [said.replace(here, layout.RUN) for said in report[key]] for key in ("errors", "unasked")}

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from sublet.trial import Trial
 
 
+def _script(name: str) -> str:
+    return Path(__file__).with_name("scripts").joinpath(name).read_text(encoding="utf-8")
+
+
 class Vllm(Engine):
     name = "vllm"
     title = "vLLM"
@@ -27,7 +31,8 @@ class Vllm(Engine):
     share_flag = "gpu-memory-utilization"
     sequences_flag = "max-num-seqs"
     flag_check = running.FLAG_CHECK
-    validator = Path(__file__).with_name("scripts").joinpath("validate.py").read_text(encoding="utf-8")
+    validator = _script("validate.py")
+    warm_up = validator + _script("warm_up.py")
     flag_help = "vllm serve --help=all"
     api_key_variable = running.API_KEY_VARIABLE
     unguarded = "/invocations, which runs inference, /tokenize and /metrics"

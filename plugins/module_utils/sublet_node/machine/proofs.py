@@ -1,0 +1,32 @@
+"""Slow checks that have passed, each under a fingerprint of all that it depends on. Losing one costs only time."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from .. import files
+
+MOST_KEPT = 100
+
+
+def _path(store: str) -> str:
+    return f"{store}/runtimes/proofs.checked"
+
+
+def _kept(store: str) -> dict[str, int]:
+    with suppress(OSError, TypeError, ValueError):
+        return {key: int(at) for key, at in dict(files.read_json(_path(store))).items()}
+    return {}
+
+
+def passed_at(store: str, key: str, within: int | None = None) -> int | None:
+    at = _kept(store).get(key)
+    return at if at and (within is None or 0 <= time.time() - at < within) else None
+
+
+def keep(store: str, key: str, passed: bool = True) -> None:
+    """Only root may read them, since a server's fingerprint covers its API key."""
+    others = sorted((each for each in _kept(store).items() if each[0] != key), key=lambda each: each[1])
+    with suppress(OSError):
+        files.write_json(_path(store), dict([*others, *[(key, int(time.time()))] * passed][-MOST_KEPT:]), 0o600)
