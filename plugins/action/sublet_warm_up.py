@@ -18,4 +18,4 @@ class ActionModule(ControllerAction):
             self.say(f"{node}: nothing was read ahead, so the start may take longer: {result.get('msg')}")
         elif result["cut_short"]:
             self.say(f"{node}: read {system.amount(result['read'])} ahead, and stopped because {result['cut_short']}")
-        return {"read": result.get("read", 0)}
+        return {"read": result.get("read", 0), "may_import": result.get("may_import", False)}

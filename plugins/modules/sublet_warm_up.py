@@ -11,7 +11,8 @@ DOCUMENTATION = """
 module: sublet_warm_up
 short_description: Fills the engine's caches, and reads its files and the weights into RAM that is free
 description: >-
-  Gives the bytes `read`, and as `cut_short` why it stopped early. The action of this name fills in these arguments.
+  Gives the bytes `read`, as `cut_short` why it stopped early, and whether there is RAM that it `may_import` into.
+  The action of this name fills in these arguments.
 options:
   packed: {type: str, required: true, description: "The engine's script and what is to be read, as JSON."}
   prefix: {type: str, required: true, description: The runtime's folder.}

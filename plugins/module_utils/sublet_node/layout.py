@@ -27,6 +27,8 @@ MOE_CONFIGS = f"{RUN}/moe-configs"
 ENDPOINT = f"{RUN}/endpoint.json"
 API_KEY = f"{RUN}/api-key"
 RAY_TOKEN = f"{RUN}/ray-token"
+# While this file exists, a server that was started before the residents stopped waits, and takes no GPU and no port.
+HOLD = f"{RUN}/held/wait"
 
 # A second copy of the ledger, for when the disk is full or the first is damaged.
 LEDGER_COPY = "/run/sublet-ledger.json"
@@ -61,6 +63,9 @@ TELEMETRY_UNIT = "sublet-telemetry.service"
 START_MARK = "sublet: starting"
 # What follows this is copied from other logs, and is not the unit's own last word.
 STOP_MARK = "sublet: stopped"
+
+# A held server logs this once it has done all that it may.
+HELD_MARK = "sublet: imported, and waiting for the GPUs"
 
 # Our units run with this group, so what they leave in /dev/shm can be told from the same user's other files.
 GROUP = "sublet-loan"

@@ -11,6 +11,15 @@
     dest: "{{ __model_server_process.script }}"
     mode: "0644"
 
+- name: process | Write a copy that is held
+  ansible.builtin.template:
+    src: serve.sh.j2
+    dest: "{{ __model_server_held_script }}"
+    mode: "0644"
+  vars:
+    __model_server_holder: [python, "{{ __model_server_held_in }}/hold.py", "{{ sublet_host.layout.hold }}"]
+  when: __model_server_holding | default(false)
+
 - name: process | Arrange its container
   sublet_container:
     step: serve
@@ -33,7 +42,7 @@
       step: serve
       unit: "{{ __model_server_process.unit }}"
       description: "{{ sublet_trial.engine.title }}"
-      script: "{{ __model_server_process.script }}"
+      script: "{{ __model_server_held_script if __model_server_holding | default(false) else __model_server_process.script }}"
       log: "{{ __model_server_logs }}/{{ __model_server_process.name }}.log"
       beside: "{{ __model_server_ram }}"
       container: "{{ none if __model_server_container is skipped else __model_server_container }}"

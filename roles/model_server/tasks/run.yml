@@ -18,7 +18,7 @@
   when: __model_server_state != 'serving'
 
 - name: run | Start the server
-  ansible.builtin.include_tasks: start.yml
+  ansible.builtin.include_tasks: "{{ 'go.yml' if __model_server_held.held | default(false) else 'start.yml' }}"
   when: __model_server_state not in ['serving', 'starting']
 
 - name: run | Wait for the known answer

@@ -18,28 +18,11 @@
 - name: start | Prepare each GPU node
   when: sublet_trial.gpus | length > 0
   block:
-    - name: start | See that the GPUs are free
-      sublet_check:
-        check: {gpus_free: "{{ sublet_trial.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
-        within: "{{ model_server_exit_timeout if __model_server_stuck else 10 }}"
-        id: gpu-busy
-        fix: Run invoke trial.quiet first.
-        waive: "{{ sublet_trial.waive }}"
-      register: __model_server_free
-      when: not ansible_check_mode
-
-    - name: start | Record the link to the weights, and that the GPUs must come free again
+    - name: start | Record the link to the weights
       sublet_record:
         step: serve
-        entries: "{{ [__model_server_link] + ([__model_server_freed] if __model_server_free.passed | default(true) else []) }}"
-      vars:
-        __model_server_link: {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
-        __model_server_freed:
-          kind: check
-          phase: stop
-          name: the GPUs are free
-          check: {gpus_free: "{{ sublet_trial.gpus }}", share: "{{ __model_server_run.gpu_share }}"}
-          timeout: "{{ model_server_exit_timeout | int }}"
+        entries:
+          - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
 
     # Workers are given the head's path, and stores can differ. The file module would expand a $ in the folder's name.
     - name: start | Link the weights to one path on every node
@@ -77,29 +60,24 @@
         mode: "0644"
       loop: "{{ __model_server_run.files | dict2items }}"
 
-- name: start | Rehearse on the GPUs, unless they had room for it earlier
-  ansible.builtin.include_role:
-    name: fabric
-    tasks_from: rehearse.yml
-  vars:
-    __fabric_is_last_chance: true
-  when: sublet_trial.proofs.rehearsal is not none and not ansible_check_mode
+- name: start | Take the GPUs and the port
+  ansible.builtin.include_tasks: take.yml
+  when: not __model_server_holding | default(false)
+
+- name: start | Make ready to hold the server
+  ansible.builtin.include_tasks: hold.yml
+  when: __model_server_holding | default(false) and __model_server_own | length > 0
 
 - name: start | Describe the server on the head
   when: sublet_host.is_head
   block:
-    - name: start | Record the server's files, and that its endpoint must die
+    - name: start | Record the server's files
       sublet_record:
         step: serve
         entries:
           - {kind: path, phase: cleanup, name: "{{ __model_server_script }}"}
           - {kind: path, phase: stop, name: "{{ sublet_host.layout.api_key }}"}
           - {kind: path, phase: stop, name: "{{ sublet_host.layout.endpoint }}"}
-          - kind: check
-            phase: stop
-            name: the endpoint is dead
-            check: {port_closed: "{{ __model_server_run.endpoint.port }}"}
-            timeout: 10
 
     - name: start | Write the API key
       sublet_put:

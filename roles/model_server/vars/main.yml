@@ -12,3 +12,5 @@ __model_server_answered: "{{ __model_server_found if __model_server_ready is ski
 __model_server_stuck: >-
   {{ ansible_play_hosts | map('extract', hostvars, '__model_server_cleared') | selectattr('findings', 'defined')
      | map(attribute='findings') | flatten | length > 0 }}
+__model_server_held_in: "{{ sublet_host.layout.hold | dirname }}"
+__model_server_held_script: "{{ __model_server_held_in }}/{{ __model_server_process.name }}.sh"

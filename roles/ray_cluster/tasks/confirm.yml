@@ -32,7 +32,7 @@
       when: sublet_host.is_head
 
     # Ray's unit ends a few seconds after the process that listens.
-    - name: confirm | Check that each node's Ray is still running
+    - name: confirm | Check that each node's Ray still runs
       sublet_started:
         within: 10
         insist: false

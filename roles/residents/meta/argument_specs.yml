@@ -8,6 +8,6 @@ argument_specs:
         type: int
         default: 60
       residents_read_ahead:
-        description: The most seconds spent reading the runtime and the weights before the residents stop. 0 reads nothing.
+        description: The most seconds spent reading the runtime and the weights ahead. With 0, nothing of the start comes before the residents stop.
         type: int
         default: 600

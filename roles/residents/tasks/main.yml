@@ -8,9 +8,19 @@
 - name: Read the runtime and the weights ahead, while the residents still run
   sublet_warm_up:
     seconds: "{{ residents_read_ahead | int }}"
+  register: __residents_warmed
   when:
     - sublet_trial.gpus | length > 0
     - not (sublet_trial.server_running or 'quiet' in sublet_facts.loan.steps or ansible_check_mode)
+
+- name: Start the server, as far as it gets without a GPU
+  ansible.builtin.include_role: {name: model_server, tasks_from: early.yml}
+  vars:
+    __residents_with_gpus: "{{ sublet_trial.members | dict2items | selectattr('value.gpus') | map(attribute='key') }}"
+    __residents_roomy: "{{ __residents_with_gpus | map('extract', hostvars, '__residents_warmed') | map(attribute='may_import', default=false) }}"
+  when:
+    - serve_follows | default(false) and sublet_trial.can_start_early
+    - __residents_roomy | length > 0 and __residents_roomy is all
 
 - name: Stop the residents
   ansible.builtin.import_tasks: stop.yml

@@ -170,6 +170,8 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "diffs": hunks.packed(diffs),
         "moe_configs": [source for path, source in serve["files"].items() if path.startswith(layout.MOE_CONFIGS)],
         "gpu_share": share,
+        # A smoke run comes first, and an automatic offload is decided once the GPUs are free.
+        "can_start_early": chosen.can_be_held and not (trial.runtime.image or smoke or serve["auto"]),
         "stages": warm_up.stages(trial, fleet, name),
         "proofs": proofs.wanted(trial, fleet),
         "server_running": fleet.server_running,

@@ -35,6 +35,7 @@ class Hold:
     empty: Sequence[str] = ()  # steps with nothing to do
 
     def run(self, **more: Any) -> runner.Run:
+        more |= {"serve_follows": True} if {"quiet", "serve"} <= set(self.steps) else {}
         run = self.session.run_steps(self.steps, self.check, empty=self.empty, **self.variables, **more)
         # That step drops the claim, unless a command is to follow.
         self.is_claimed &= "serve" not in self.steps or bool(self.variables.get("bringup", {}).get("attended"))

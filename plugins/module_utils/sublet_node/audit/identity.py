@@ -24,6 +24,8 @@ PLACES = (
     *("/dev/shm", "/tmp", "/var/tmp", "/run", "/var/lib", "/srv", "/opt", "/home", "/data"),
     *("/var/lib/docker/volumes", "/var/lib/containers/storage/volumes"),
 )
+# What a server left here under an earlier loan's number must not cost each later loan its compile cache.
+SCRATCH = ("/tmp", "/var/tmp", "/run")
 TABLES = ("/etc/subuid", "/etc/subgid")
 # In each place, nearest its top first: a service owns the top of its data, and a whole disk would take hours.
 FILES_PER_PLACE = 20_000
@@ -82,8 +84,9 @@ def _subordinate() -> Iterator[range]:
 def _of_files(store: str) -> Iterator[int]:
     """A mount of another machine's disk may hang, and is not looked at."""
     passed_over = {store, os.path.realpath(store), *(m.point for m in mounts.mounted() if not m.is_local)}
+    earlier = {int(each.name) for each in Path(store, "cache").glob("*") if each.name.isdecimal()}
     for place in PLACES:
-        yield from _below(place, passed_over)
+        yield from (each for each in _below(place, passed_over) if not (place in SCRATCH and each in earlier))
 
 
 def _below(place: str, passed_over: set[str]) -> Iterator[int]:

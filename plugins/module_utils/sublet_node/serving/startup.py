@@ -54,3 +54,10 @@ def watch(unit: str, address: str, within: float, needs: str | None = None) -> s
             return "slow"
         time.sleep(0.25)
     return "dead"
+
+
+def await_line(unit: str, log: str, line: str, within: float) -> None:
+    """Or the unit's end."""
+    deadline = time.monotonic() + within
+    while line not in logs.since_start(log) and system.is_running(unit) and time.monotonic() < deadline:
+        time.sleep(0.2)

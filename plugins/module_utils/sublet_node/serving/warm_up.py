@@ -19,8 +19,8 @@ from . import probe, validation
 
 # Left free, since the kernel begins to reclaim the residents' pages before none is.
 SPARE_SHARE, SPARE_BYTES = 0.05, 1 << 30
-# What importing an engine takes.
-IMPORT_BYTES = 2 << 30
+# Several times what importing an engine takes.
+IMPORT_BYTES = 4 << 30
 BLOCK = 32 << 20
 STREAMS = 4
 
@@ -32,7 +32,11 @@ def run(wanted: Json, store: str, place: probe.Place, seconds: float, limit: int
     if wanted["script"]:
         reader.read(span for path in _runtime_files(wanted, store, place, seconds) for span in stages.spans(path))
     reader.read(_weights(wanted))
-    return {"read": reader.meter.done, "cut_short": reader.cut_short}
+    return {"read": reader.meter.done, "cut_short": reader.cut_short, "may_import": _may_import()}
+
+
+def _may_import() -> bool:
+    return system.available_ram() > IMPORT_BYTES
 
 
 def _room() -> float:
@@ -46,7 +50,7 @@ def _runtime_files(wanted: Json, store: str, place: probe.Place, seconds: float)
         if os.listdir(wanted["cache"]):
             return list(files.read_json(kept))
     with suppress(OSError, LookupError):  # The start itself reports what is wrong with the engine.
-        if os.path.isdir(wanted["cache"]) and _room() > IMPORT_BYTES:
+        if os.path.isdir(wanted["cache"]) and _may_import():
             links = {path: record["path"] for path, record in wanted["weights"].items()}
             opened = validation.run(wanted, links, place, int(seconds))["files"]
             # The serving user wrote that list, and root reads by it.

@@ -38,6 +38,7 @@ class Vllm(Engine):
     unguarded = "/invocations, which runs inference, /tokenize and /metrics"
     nvcc_fix = log_lines.NVCC_FIX
 
+    can_be_held = True
     uses_ray = True
     is_planned = True
     auto_flag = serve_flags.OFFLOAD_FLAG

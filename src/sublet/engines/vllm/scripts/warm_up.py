@@ -14,9 +14,10 @@ for module in ("entrypoints.cli.main", "entrypoints.openai.api_server", "v1.engi
 with suppress(Exception):
     importlib.import_module("ray")
 
-named = (
-    getattr(each, "__dict__", {}).get(key) for each in list(sys.modules.values()) for key in ("__file__", "__cached__")
-)
-opened = {path for path in named if isinstance(path, str)}
+opened = set()
+for each in list(sys.modules.values()):
+    # Python reads a module's source only if it has no bytecode.
+    paths = (getattr(each, "__dict__", {}).get(key) for key in ("__cached__", "__file__"))
+    opened.update([path for path in paths if isinstance(path, str) and Path(path).is_file()][:1])
 opened.update(re.findall(r" (/.*\.so[.\d]*)$", Path("/proc/self/maps").read_text(), re.MULTILINE))
 print(json.dumps({"errors": [], "unasked": [], "files": sorted(opened)}))
