@@ -15,7 +15,7 @@
   tasks:
     - name: Measure, and keep what there is even if that fails
       block:
-        - name: Mend the lease timer
+        - name: Restart the lease timer
           ansible.builtin.include_role: {name: lease, tasks_from: rearm.yml}
           when: sublet_facts.guard.needs_arming
 

@@ -8,7 +8,7 @@
     - name: Look at the timer and the loan's other members
       ansible.builtin.import_role: {name: lease, tasks_from: look.yml}
 
-    - name: Mend the timer
+    - name: Restart the lease timer
       ansible.builtin.include_role: {name: lease, tasks_from: rearm.yml}
       when: __lease_guard.needs_arming
 

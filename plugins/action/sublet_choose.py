@@ -14,7 +14,7 @@ class ActionModule(ControllerAction):
         hosts = self.of_each(task_vars, "sublet_host")
         if absent := [each for each in task_vars["groups"]["all"] if each not in hosts]:
             message = f"The weights are kept, because {', '.join(absent)} failed or was left out"
-            raise refusal("step-missing", message, f"Mend that, then run invoke checkpoint.{disposal}.")
+            raise refusal("step-missing", message, f"Fix that, then run invoke checkpoint.{disposal}.")
         chosen = work.putting_away(disposal, name, key, hosts, held := plain(held))
         once = f", once the archive on {chosen['archive']} has been read back" * bool(chosen["archive"])
         for copy in work.doomed(chosen, held):

@@ -1,9 +1,9 @@
-"""hold.py FILE PROGRAM...: runs a Python program. Before it reads its arguments, it prints FILE and waits for it to go.
+"""hold.py FILE MODULES PROGRAM...: imports those modules, prints FILE, waits for it to go, and runs the program.
 
-By then it has made its slow imports, and has taken no GPU and no port.
+Nothing of the program itself runs before then, so it has no GPU and no port while it waits.
 """
 
-import argparse
+import importlib
 import os
 import runpy
 import shutil
@@ -11,30 +11,24 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-_, gate, name, *words = sys.argv
-program, parse = shutil.which(name) or name, argparse.ArgumentParser.parse_known_args
-
-
-def wait() -> None:
-    with suppress(FileNotFoundError):
-        print(Path(gate).read_text(), flush=True)
-    while os.path.exists(gate):
-        time.sleep(0.02)
-
-
-def wait_and_parse(*arguments: Any, **options: Any) -> Any:
-    setattr(argparse.ArgumentParser, parse.__name__, parse)
-    wait()
-    return parse(*arguments, **options)
-
-
-try:
-    compile(Path(program).read_bytes(), program, "exec")
-except (OSError, SyntaxError, ValueError):  # An adopted environment may have a wrapper of another kind.
-    wait()
-    os.execvp(name, [name, *words])
-setattr(argparse.ArgumentParser, parse.__name__, wait_and_parse)
+_, gate, modules, name, *words = sys.argv
+program = shutil.which(name) or name
 sys.argv, sys.path[0] = [program, *words], os.path.dirname(program)
+
+is_ready = False
+with suppress(Exception):
+    compile(Path(program).read_bytes(), program, "exec")
+    for module in modules.split(","):
+        importlib.import_module(module)
+    is_ready = True
+
+with suppress(FileNotFoundError):
+    print(Path(gate).read_text(), flush=True)
+while os.path.exists(gate):
+    time.sleep(0.02)
+
+# A wrapper that is not Python, or a program whose imports fail, starts afresh and says for itself what is wrong.
+if not is_ready:
+    os.execvp(name, [name, *words])
 runpy.run_path(program, run_name="__main__")

@@ -17,7 +17,11 @@
     dest: "{{ __model_server_held_script }}"
     mode: "0644"
   vars:
-    __model_server_holder: [python, "{{ __model_server_held_in }}/hold.py", "{{ sublet_host.layout.hold }}"]
+    __model_server_holder:
+      - python
+      - "{{ __model_server_held_in }}/hold.py"
+      - "{{ sublet_host.layout.hold }}"
+      - "{{ sublet_trial.early_imports | join(',') }}"
   when: __model_server_holding | default(false)
 
 - name: process | Arrange its container

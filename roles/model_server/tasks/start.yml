@@ -15,15 +15,21 @@
   loop_control: {loop_var: __model_server_part}
   when: __model_server_stuck and sublet_trial.cluster is not none
 
+- name: start | Record the link to the weights, and on the head the server's files
+  sublet_record:
+    step: serve
+    entries: "{{ [__model_server_link] * (sublet_trial.gpus | length > 0) + __model_server_files * sublet_host.is_head }}"
+  vars:
+    __model_server_link: {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
+    __model_server_files:
+      - {kind: path, phase: cleanup, name: "{{ __model_server_script }}"}
+      - {kind: path, phase: stop, name: "{{ sublet_host.layout.api_key }}"}
+      - {kind: path, phase: stop, name: "{{ sublet_host.layout.endpoint }}"}
+  when: sublet_trial.gpus | length > 0 or sublet_host.is_head
+
 - name: start | Prepare each GPU node
   when: sublet_trial.gpus | length > 0
   block:
-    - name: start | Record the link to the weights
-      sublet_record:
-        step: serve
-        entries:
-          - {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
-
     # Workers are given the head's path, and stores can differ. The file module would expand a $ in the folder's name.
     - name: start | Link the weights to one path on every node
       ansible.builtin.command:
@@ -71,14 +77,6 @@
 - name: start | Describe the server on the head
   when: sublet_host.is_head
   block:
-    - name: start | Record the server's files
-      sublet_record:
-        step: serve
-        entries:
-          - {kind: path, phase: cleanup, name: "{{ __model_server_script }}"}
-          - {kind: path, phase: stop, name: "{{ sublet_host.layout.api_key }}"}
-          - {kind: path, phase: stop, name: "{{ sublet_host.layout.endpoint }}"}
-
     - name: start | Write the API key
       sublet_put:
         src: "{{ sublet_trial.settings.api_key_file }}"

@@ -15,7 +15,7 @@
 
 - name: accept | Make the folder for records
   ansible.builtin.file:
-    path: "{{ __python_runtime_accept | dirname }}"
+    path: "{{ __python_runtime_record | dirname }}"
     state: directory
     mode: "0755"
 

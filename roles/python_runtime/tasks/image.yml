@@ -45,7 +45,7 @@
         load: true
       register: __python_runtime_loaded
 
-- name: image | Prove it and record it
+- name: image | Check it and record it
   ansible.builtin.include_tasks: record.yml
   vars:
     __python_runtime_held: "{{ __python_runtime_sought if __python_runtime_loaded is skipped else __python_runtime_loaded }}"

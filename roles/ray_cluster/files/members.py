@@ -20,7 +20,10 @@ def differences() -> Iterator[tuple[str, str]]:
     for node in nodes:
         address = node["NodeManagerAddress"]
         if not node["Alive"] or address not in names:
-            yield names.get(address, address), "is a stranger in the cluster" if node["Alive"] else "has died"
+            yield (
+                names.get(address, address),
+                "has joined, and is not in the inventory" if node["Alive"] else "has died",
+            )
     for name, member in request["members"].items():
         live = [node for node in nodes if node["Alive"] and node["NodeManagerAddress"] == member["address"]]
         gpus = [node["Resources"].get("GPU", 0) for node in live]

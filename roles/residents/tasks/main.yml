@@ -19,7 +19,7 @@
     __residents_with_gpus: "{{ sublet_trial.members | dict2items | selectattr('value.gpus') | map(attribute='key') }}"
     __residents_roomy: "{{ __residents_with_gpus | map('extract', hostvars, '__residents_warmed') | map(attribute='may_import', default=false) }}"
   when:
-    - serve_follows | default(false) and sublet_trial.can_start_early
+    - serve_follows | default(false) and sublet_trial.early_imports | length > 0
     - __residents_roomy | length > 0 and __residents_roomy is all
 
 - name: Stop the residents

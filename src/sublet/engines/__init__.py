@@ -38,7 +38,7 @@ class Engine(ABC):
     validator = ""
     # Run in the same way before the residents stop, it fills the engine's caches and adds the "files" that it opened.
     warm_up = ""
-    can_be_held = False  # whether its command is a Python script that takes nothing before argparse has run
+    early_imports: Sequence[str] = ()  # slow ones that take no GPU, made by its process before the residents stop
     uses_ray = False  # whether a trial may give it a Ray cluster, with runtime.ray
     is_rehearsed = False  # whether step 7 proves the fabric and the GPUs for it, which takes torch
     is_planned = False  # whether trial.plan can size it as it does vLLM

@@ -90,7 +90,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         findings += missing
     if request.strict and fleet.absent:
         message = f"This step needs every node, and lacks {', '.join(fleet.absent)}"
-        findings.append(Finding("step-missing", message, "Mend what failed there, and do not use --limit."))
+        findings.append(Finding("step-missing", message, "Fix what failed there, and do not use --limit."))
     waive = [*trial.waive, *node.host["waive"]]
     if request.strict:
         conclude(standing(findings, waive))
@@ -171,7 +171,7 @@ def for_node(name: str, fleet: Fleet, request: Request) -> dict[str, Any]:
         "moe_configs": [source for path, source in serve["files"].items() if path.startswith(layout.MOE_CONFIGS)],
         "gpu_share": share,
         # A smoke run comes first, and an automatic offload is decided once the GPUs are free.
-        "can_start_early": chosen.can_be_held and not (trial.runtime.image or smoke or serve["auto"]),
+        "early_imports": [] if trial.runtime.image or smoke or serve["auto"] else list(chosen.early_imports),
         "stages": warm_up.stages(trial, fleet, name),
         "proofs": proofs.wanted(trial, fleet),
         "server_running": fleet.server_running,

@@ -54,18 +54,26 @@ def environment(url: str, model: str, key_file: Path | None) -> dict[str, str]:
 
 def _exit_status_of(command: str, variables: Mapping[str, str]) -> int:
     """As a shell gives it. It shares our terminal, so Ctrl-C reaches it; a signal for us alone is passed on."""
-    child, received = subprocess.Popen(command, shell=True, env=variables), list[int]()
+    children, received = list[subprocess.Popen[bytes]](), list[int]()
+
+    def signal_child(number: int) -> None:
+        for child in children:
+            _signal_all(child.pid, number)
 
     def pass_on(number: int, _: FrameType | None) -> None:
         received.append(number)
         signal.alarm(GRACE_SECONDS)
         if number != signal.SIGINT or not _has_the_terminal():
-            _signal_all(child.pid, number)
+            signal_child(number)
 
+    # Before the command starts, or a signal in between would end us and leave it running.
     handlers = {number: signal.signal(number, pass_on) for number in runner.heeded_signals()}
-    handlers[signal.SIGALRM] = signal.signal(signal.SIGALRM, lambda *_: _signal_all(child.pid, signal.SIGKILL))
+    handlers[signal.SIGALRM] = signal.signal(signal.SIGALRM, lambda *_: signal_child(signal.SIGKILL))
     try:
-        status = child.wait()
+        children.append(subprocess.Popen(command, shell=True, env=variables))
+        for number in received[:1]:
+            signal_child(number)
+        status = children[0].wait()
     finally:
         signal.alarm(0)
         for number, handler in handlers.items():

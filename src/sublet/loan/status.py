@@ -81,7 +81,7 @@ def describe(status: dict[str, Any]) -> list[str]:
         lines.append(f"  On {cause['node'] or status['head']}. {cause['fix']} See {cause['runbook']}")
     for name, node in status["nodes"].items():
         if held := node["loan"]:
-            fuse = " unless bringup renews it" if held["fuse"] else ""
+            fuse = ", or longer while the command that borrowed it runs" if held["fuse"] else ""
             lines.append(
                 f"{name}: on loan to {held['operator']} {lease.until(held['deadline'])}{fuse}; Ray {node['ray']}"
             )

@@ -147,7 +147,7 @@ class Planner:
         if not (sized := self.recommended_smoke if smoke else self.recommended):
             if smoke and self.recommended:
                 return "Remove the smoke run: the head cannot hold this model alone."
-            return "No shape fits this fleet. Lend more GPUs or RAM, lower max-model-len, or use a smaller checkpoint."
+            return "No TP and PP fit these GPUs. Lend more GPUs or RAM, lower max-model-len, or use a smaller model."
         listed = ", ".join(f"{name}: {value}".replace("'", "") for name, value in flags_of(sized).items())
         split = f", and beside it layer_split: {list(split)}" if (split := sized.settings.layer_split) else ""
         return f"Under {'smoke.' * smoke}serve, set {listed}{split}."

@@ -135,7 +135,7 @@ def trace(
 
 
 @command(
-    trace="A trace of ours, vLLM responses with routed_experts, or a route_trace CSV.",
+    trace="A trace from experts.trace, vLLM responses with routed_experts, or a route_trace CSV.",
     budget_mib="Cache sizes, such as 1000,4000. Default: from 5% to 75% of the experts.",
     memory_gib="For the verdict: the memory for weights. Default: the dense ones and a quarter of the experts.",
     link_gb_per_s="For the verdict: gigabytes a second from where the other experts lie.",

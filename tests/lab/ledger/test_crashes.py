@@ -16,7 +16,9 @@ WRITES = 16
 # In the other steps, no node waits for another.
 ACROSS_NODES = ("lease", "ray", "serve")
 # These are cut short at their first ledger entry, so that the moment does not depend on the machine's speed.
-RECORDING = ("lease", "shm", "ray", "quiet", "serve")
+RECORDING = {step: f'"step": *"{step}"' for step in ("lease", "shm", "ray", "quiet")}
+# The server's first entries are made as it is started and held, before the residents stop.
+RECORDING |= {"held": "sublet-server.service", "serve": "the endpoint is dead"}
 LEDGER = "/var/lib/sublet/ledger/open/ledger.json"
 TEARDOWN_TASKS = ("restore | Stop what", "release | Copy logs", "release | Undo the rest", "audit | Compare")
 
@@ -36,16 +38,15 @@ def in_turn(values):
 
 @mark.parametrize(
     ("step", "recovery"),
-    cases([*in_turn([(step,) for step in STEPS]), ("quiet", "expiry")], on=nodes_for),
+    cases([*in_turn([(step,) for step in STEPS]), ("quiet", "expiry"), ("held", "expiry")], on=nodes_for),
 )
 def test_the_controller_dies_in_bringup(rig, step, recovery):
     lent = rig(nodes_for(step))
-    number = list(STEPS).index(step)
     with lent.start_bringup() as bringup:
         if step in RECORDING:
-            recorded = f"""until grep -qs '"step": *"{step}"' {LEDGER}; do sleep 0.05; done"""
+            recorded = f"""until grep -qs '{RECORDING[step]}' {LEDGER}; do sleep 0.05; done"""
             lent.nodes[0].check_output("timeout 300 sh -c %s", recorded)
-        elif number:
+        elif number := list(STEPS).index(step):
             read_until(bringup, f"{number}/11")
             time.sleep(0.2)
         else:

@@ -132,6 +132,18 @@ def test_teardown_archives_and_the_next_staging_needs_no_download(rig, yard, nod
     lent.assert_as_found()
 
 
+def test_a_large_new_source_is_hashed_as_it_is_sent(yard, node_a, node_b):
+    make_source(node_a, 32 << 20)
+    nodes = yard(*NODES[:2])
+    said = nodes.invoke("trial.stage", "--trial", nodes.trial).stderr
+    assert said.count("MiB from node-a") == 1
+    assert is_whole(node_b)
+    sums = node_a.check_output(f"cd {SOURCE} && sha256sum *")
+    assert node_b.check_output(f"cat {STORE}/checkpoints/*.sha256") == sums
+    assert len(node_b.check_output(f"ls -d {STORE}/checkpoints/*/").split()) == 1
+    nodes.assert_as_found()
+
+
 @full
 def test_a_copy_carries_on_when_the_controller_is_killed_and_leaves_nothing_listening(yard, node_a, node_b):
     make_source(node_a, 32 << 20)

@@ -138,3 +138,20 @@ def test_the_loan_takes_numbers_that_nothing_uses(process, tmp_path, monkeypatch
     (store / "cache").mkdir()
     os.chown(store / "cache", UID - 5, 0)
     assert identity.choose(str(store)) == {"uid": UID - 5, "gid": GID - 12}
+
+
+@pytest.mark.parametrize(("is_scratch", "has_cache", "chosen"), [(1, 1, UID), (0, 1, UID - 1), (1, 0, UID - 1)])
+def test_litter_of_an_earlier_loan_does_not_cost_its_compile_cache(
+    process, tmp_path, monkeypatch, is_scratch, has_cache, chosen
+):
+    (place := tmp_path / "place").mkdir()
+    (tmp_path / "store/cache" / str(UID if has_cache else 1)).mkdir(parents=True)
+    (place / "left").touch()
+    os.chown(place / "left", UID, UID)
+    monkeypatch.setattr(identity, "PLACES", (str(place),))
+    monkeypatch.setattr(identity, "SCRATCH", (str(place),) * is_scratch)
+    monkeypatch.setattr(identity, "TABLES", ())
+    monkeypatch.setattr(identity, "_has_name", lambda _: False)
+    monkeypatch.setattr(mounts, "mounted", list)
+    process(10, 0)
+    assert identity.choose(str(tmp_path / "store"))["uid"] == chosen

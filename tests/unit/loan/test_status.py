@@ -64,7 +64,7 @@ def test_a_trial_that_is_being_prepared_is_named_beside_the_one_that_serves(arme
 
 def test_lit_fuse_is_shown(armed, clock):
     move_deadline(lease.set_fuse, 600)
-    assert f"until {system.clock(clock.now + 600)} unless bringup renews it" in lines()[1]
+    assert f"until {system.clock(clock.now + 600)}, or longer while the command that borrowed it runs" in lines()[1]
 
 
 def test_trouble_is_shown_before_and_after_the_node_acts(armed, clock):

@@ -65,7 +65,7 @@ def why_it_could_not_return(unit: Unit, user: str | None) -> Iterator[tuple[str,
     elif unit["LoadState"] == "masked" or unit.get("UnitFileState", "").startswith("masked"):
         yield "is masked", "unmask it"
     elif unit["LoadState"] != "loaded" or system.is_missing(unit.get("FragmentPath", "")):
-        yield "has a unit file that is missing or wrong", "mend that file"
+        yield "has a unit file that is missing or wrong", "correct that file"
     for verb in ("Start", "Stop"):
         if unit.get(f"RefuseManual{verb}") == "yes":
             yield f"has RefuseManual{verb}=yes", "remove that setting"
@@ -80,7 +80,7 @@ def why_it_could_not_return(unit: Unit, user: str | None) -> Iterator[tuple[str,
             yield f"needs {path}, which is missing", "put that back"
     for name in (each for each in unit.get("Requires", "").split() if each.endswith((".service", ".socket"))):
         if (state := system.unit(name, user=user)["LoadState"]) in ("masked", "not-found"):
-            yield f"requires {name}, which is {state.replace('-', ' ')}", "mend that unit"
+            yield f"requires {name}, which is {state.replace('-', ' ')}", "correct that unit"
 
 
 def _files_needed(unit: Unit) -> list[str]:

@@ -38,7 +38,7 @@ class Vllm(Engine):
     unguarded = "/invocations, which runs inference, /tokenize and /metrics"
     nvcc_fix = log_lines.NVCC_FIX
 
-    can_be_held = True
+    early_imports = ("vllm.entrypoints.cli.main", "vllm.entrypoints.cli.serve")
     uses_ray = True
     is_planned = True
     auto_flag = serve_flags.OFFLOAD_FLAG
