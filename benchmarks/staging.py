@@ -5,6 +5,7 @@ Run it with .venv active, on a lab that is up and otherwise idle. docs/figures.m
 
 import argparse
 import json
+import os
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +29,10 @@ SOURCE, COPY = f"{ROOM}/source", f"{ROOM}/copy"
 FABRIC_B = "10.78.0.12"
 MIB, LAB_MODEL = 1 << 20, 260 << 20
 PROBE = (Path(__file__).parent / "staging_probe.py").read_text()
+# About what one 2.5 Gbit/s link carries.
+SLOW_LINK = "300MB"
+
+Cost = tuple[float, float]  # seconds, and CPU seconds
 
 
 def on(node: str, command: str) -> str:
@@ -37,14 +43,20 @@ def probe(*words: Any) -> str:
     return shlex.join(["python3", "-c", PROBE, *map(str, words)])
 
 
-def timed(node: str, command: str) -> float:
-    started = time.monotonic()
+def timed(node: str, command: str) -> Cost:
+    started, cpu = time.monotonic(), cpu_seconds()
     on(node, command)
-    return time.monotonic() - started
+    return time.monotonic() - started, cpu_seconds() - cpu
 
 
 def kernel_counter(file: str, name: str) -> int:
     return int(re.findall(rf"^{name}:?\s+(\d+)", Path(file).read_text(), re.MULTILINE)[0]) << 10
+
+
+def cpu_seconds() -> float:
+    """Of the whole machine since it booted, so of both nodes, the controller and the kernel's own threads."""
+    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
 
 
 def memory_by_node() -> Counter[str]:
@@ -66,6 +78,12 @@ class Staged(NamedTuple):
     memory: int
     disk_read: int
     cached: int
+    cpu: float
+
+
+def medians(results: Sequence[Staged]) -> Staged:
+    middle = Staged(*map(statistics.median, zip(*results, strict=True)))
+    return middle._replace(memory=max(each.memory for each in results))
 
 
 class Bench:
@@ -105,26 +123,33 @@ class Bench:
         before = kernel_counter("/proc/vmstat", "pgpgin"), kernel_counter("/proc/meminfo", "Cached")
         threading.Thread(target=watch, daemon=True).start()
         command = ["invoke", "trial.stage", "--json", "--inventory", str(self.inventory), "--trial", str(self.trial)]
-        started = time.monotonic()
+        started, cpu = time.monotonic(), cpu_seconds()
         done = subprocess.run(command, cwd=paths.home(), capture_output=True, text=True, check=False)
-        seconds = time.monotonic() - started
+        seconds, cpu = time.monotonic() - started, cpu_seconds() - cpu
         finished.set()
         if done.returncode:
             raise SystemExit(done.stderr)
         copy = json.loads(done.stdout)["copied"].get("node-b", {}).get("seconds", 0)
         after = kernel_counter("/proc/vmstat", "pgpgin"), kernel_counter("/proc/meminfo", "Cached")
-        return Staged(seconds, copy, max(peak), after[0] - before[0], after[1] - before[1])
+        return Staged(seconds, copy, max(peak), after[0] - before[0], after[1] - before[1], cpu)
 
     def ours(self, runs: int) -> Staged:
-        results = []
-        for _ in range(runs):
-            self.start_cold()
-            results.append(self.stage())
-        return Staged(*map(statistics.median, zip(*results, strict=True)))._replace(
-            memory=max(r.memory for r in results)
-        )
+        return medians([self.cold_stage() for _ in range(runs)])
 
-    def rsync(self) -> tuple[float, float, float]:
+    def cold_stage(self, hashed: bool = True) -> Staged:
+        self.start_cold()
+        if not hashed:
+            on("node-a", f"rm -r {ROOM}/store")
+        return self.stage()
+
+    def first_and_repeat(self, runs: int, rate_limit: str | None = None) -> tuple[Staged, Staged]:
+        """In turn. A rate limit stands in for a link that is slower than the two cores that the lab's nodes share."""
+        (limit := self.inventory / "group_vars/head.yml").write_text(yaml.safe_dump({"sublet_rate_limit": rate_limit}))
+        first, repeat = zip(*((self.cold_stage(hashed=False), self.cold_stage()) for _ in range(runs)), strict=True)
+        limit.unlink()
+        return medians(first), medians(repeat)
+
+    def rsync(self) -> tuple[Cost, Cost, Cost]:
         """It and each check after it, which finds the files in the page cache."""
         listing = on("node-a", f"cd {SOURCE} && openssl dgst -sha256 -r *")
         self.start_cold()
@@ -139,14 +164,14 @@ class Bench:
         coreutils = timed("node-b", f"cd {COPY} && sha256sum --quiet -c {ROOM}/sums")
         return copying, coreutils, timed("node-b", f"cd {COPY} && openssl dgst -sha256 -r * | cmp - {ROOM}/sums")
 
-    def ansible_copy(self) -> float:
+    def ansible_copy(self) -> Cost:
         """From the controller, which sees node-a's disk."""
         self.start_cold()
         arguments = f"src={shlex.quote(f'{lab.state()}/nodes/node-a{SOURCE}/')} dest={COPY}/"
         command = ["ansible", "-i", str(self.inventory), "node-b", "-m", "copy", "-a", arguments]
-        started = time.monotonic()
+        started, cpu = time.monotonic(), cpu_seconds()
         subprocess.run(command, cwd=paths.home(), stdin=subprocess.DEVNULL, capture_output=True, check=True)
-        return time.monotonic() - started
+        return time.monotonic() - started, cpu_seconds() - cpu
 
     def limits(self) -> dict[str, float]:
         self.start_cold()
@@ -163,17 +188,22 @@ class Bench:
 
 
 def compare(bench: Bench, gib: float, runs: int, against: list[str]) -> None:
-    first = bench.make(int(gib * 1024) * MIB, 16)
-    ours, size = bench.ours(runs), bench.size
+    bench.make(int(gib * 1024) * MIB, 16)
+    slow_first, slow = bench.first_and_repeat(1, SLOW_LINK)
+    (first, ours), size = bench.first_and_repeat(runs), bench.size
     rerun = bench.stage()
 
-    def row(name: str, seconds: float, remark: str = "") -> None:
-        print(f"{name:<36}{seconds:7.1f} s {size / seconds / MIB:6.0f} MiB/s  {remark}", flush=True)
+    def row(name: str, seconds: float, remark: str = "", cpu: float | None = None) -> None:
+        per_gib = f"{cpu / gib:5.1f} CPU s/GiB" if cpu else ""
+        print(f"{name:<36}{seconds:7.1f} s {size / seconds / MIB:6.0f} MiB/s {per_gib:15}  {remark}", flush=True)
 
     print(f"{gib:g} GiB in 16 shards; ours is the median of {runs}")
-    row("invoke trial.stage", ours.command, f"the page cache grew by {ours.cached / MIB:.0f} MiB")
+    row("invoke trial.stage", ours.command, f"the page cache grew by {ours.cached / MIB:.0f} MiB", ours.cpu)
     row("  its transfer alone", ours.copy, f"peak memory {ours.memory / MIB:.0f} MiB on a node")
-    row("  with the source not yet hashed", first.command)
+    remark = f"{first.command / ours.command:.2f} times a repeat, and {first.disk_read / size:.2f} of the source read"
+    row("  with the source not yet hashed", first.command, remark, first.cpu)
+    row(f"limited to {SLOW_LINK}/s", slow.command)
+    row("  limited, and not yet hashed", slow_first.command, f"{slow_first.command / slow.command:.2f} times a repeat")
     print(f"An unchanged rerun: {rerun.command:.1f} s, and {rerun.disk_read / MIB:.1f} MiB read from the disk")
     limits = bench.limits()
     for name, rate in limits.items():
@@ -185,11 +215,12 @@ def compare(bench: Bench, gib: float, runs: int, against: list[str]) -> None:
     others = {}
     if "rsync" in against:
         copying, coreutils, openssl = bench.rsync()
-        others = {"rsync, then sha256sum -c": copying + coreutils, "rsync, then openssl dgst": copying + openssl}
+        for name, check in (("sha256sum -c", coreutils), ("openssl dgst", openssl)):
+            others[f"rsync, then {name}"] = copying[0] + check[0], copying[1] + check[1]
     if "copy" in against:
         others["Ansible's copy"] = bench.ansible_copy()
-    for name, seconds in others.items():
-        row(name, seconds, f"{seconds / ours.command:.1f} times the whole command")
+    for name, (seconds, cpu) in others.items():
+        row(name, seconds, f"{seconds / ours.command:.1f} times the whole command", cpu)
 
 
 def scale(bench: Bench, runs: int) -> None:

@@ -21,7 +21,7 @@ HELP = {
     "trial": "A trial's name or path. Default: the running trial, else the inventory's default.",
     "lease": "How long to hold the nodes, such as 90m; until when, such as 18:30; or none, for until teardown.",
     "purge": "Also remove the environments, images and caches that are kept for the next trial. Weights stay.",
-    "deep": "Read every weight back from the disk, even those unchanged since their last check.",
+    "deep": "Read every weight back from the disk, and repeat the checks that have passed before.",
     "json": "Print the result as JSON.",
     "yes": "Stop residents without asking.",
     "check": "Say what would change, and change nothing.",

@@ -26,6 +26,7 @@ def test_the_server_waits_for_the_residents_and_a_rerun_mends_only_what_was_touc
     def rerun():
         return lent.invoke("trial.bringup", "--yes", "--trial", lent.trial).stderr
 
+    lent.tick(node_b)
     assert NOTHING in rerun()
     node_b.check_output("mount -o remount,size=64M /dev/shm")
     assert " 5/11 shm       changed" in rerun()

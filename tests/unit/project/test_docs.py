@@ -34,7 +34,7 @@ def test_the_runbook_the_playbook_and_the_task_have_the_same_steps():
     assert imports == [f"{step}.yml" for step in STEPS]
     for step, section in zip(STEPS, runbook.split("\n## ")[1:], strict=True):
         assert re.findall(r"^\*\*([\w ]+)", section, re.M) == ["Why", "Task", "By hand", "Verify", "Undo"]
-        assert f"`invoke trial.{step}" in section
+        assert f"`sublet trial.{step}" in section
 
 
 def test_the_python_api_that_the_docs_list_exists():

@@ -8,11 +8,11 @@ import pytest
 from cli import ROOT
 from stand_ins import refused
 
-from sublet_node import system
+from sublet_node import layout, system
 from sublet_node.findings import refusal
 from sublet_node.ledger import ledger
 from sublet_node.machine import proofs
-from sublet_node.serving import reach, server, settled, soundness
+from sublet_node.serving import reach, server, settled, soundness, use
 
 LAB = ROOT / "trials/lab.yml"
 
@@ -124,3 +124,14 @@ def test_a_node_is_settled_until_something_of_the_loans_is_touched(loan, systemd
     else:
         script.write_text("other") if harm == "edit" else script.unlink()
     assert settled.inputs() is None
+
+
+def test_what_the_timer_writes_does_not_unsettle_a_node(loan):
+    written = {layout.NOTICE: "release", **{layout.RUN + name: "cleanup" for name in use.FILES}}
+    with ledger.required() as book:
+        book.record("serve", [{"kind": "path", "phase": phase, "name": name} for name, phase in written.items()], False)
+    settled.note("asked")
+    for path in map(Path, written):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("later")
+    assert settled.inputs() == "asked"

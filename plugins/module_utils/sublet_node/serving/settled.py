@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from .. import files, system
+from .. import files, layout, system
 from ..ledger import ledger
 from ..records import Entry
+from . import use
 
 
 def note(inputs: str) -> None:
@@ -38,6 +39,7 @@ def _now(entry: Entry) -> object:
         return os.statvfs(name).f_blocks
     if kind == "watch":
         return [entry.get("check"), entry.get("grace")]
-    if name.startswith("/"):
+    # The timer rewrites the owner's notice, and what it has seen of the server's use.
+    if name.startswith("/") and entry["phase"] != "release" and name.removeprefix(layout.RUN) not in use.FILES:
         return files.stamp(name) if os.path.isfile(name) else os.path.lexists(name)
     return None
