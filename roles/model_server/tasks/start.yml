@@ -18,7 +18,7 @@
 - name: start | Record the link to the weights, and on the head the server's files
   sublet_record:
     step: serve
-    entries: "{{ [__model_server_link] * (sublet_trial.gpus | length > 0) + __model_server_files * sublet_host.is_head }}"
+    entries: "{{ ([__model_server_link] if sublet_trial.gpus else []) + (__model_server_files if sublet_host.is_head else []) }}"
   vars:
     __model_server_link: {kind: path, phase: cleanup, name: "{{ sublet_host.layout.model }}"}
     __model_server_files:

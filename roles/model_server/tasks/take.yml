@@ -13,7 +13,8 @@
 - name: take | Record that the GPUs and the port must come free again
   sublet_record:
     step: serve
-    entries: "{{ [__model_server_freed] * __model_server_has_gpus + [__model_server_closed] * sublet_host.is_head }}"
+    entries: >-
+      {{ ([__model_server_freed] if __model_server_has_gpus else []) + ([__model_server_closed] if sublet_host.is_head else []) }}
   vars:
     __model_server_has_gpus: "{{ sublet_trial.gpus | length > 0 and __model_server_free.passed | default(true) }}"
     __model_server_freed:

@@ -15,9 +15,6 @@
 
 - name: Start the server, as far as it gets without a GPU
   ansible.builtin.include_role: {name: model_server, tasks_from: early.yml}
-  vars:
-    __residents_with_gpus: "{{ sublet_trial.members | dict2items | selectattr('value.gpus') | map(attribute='key') }}"
-    __residents_roomy: "{{ __residents_with_gpus | map('extract', hostvars, '__residents_warmed') | map(attribute='may_import', default=false) }}"
   when:
     - serve_follows | default(false) and sublet_trial.early_imports | length > 0
     - __residents_roomy | length > 0 and __residents_roomy is all

@@ -54,7 +54,8 @@ def _runtime_files(wanted: Json, store: str, place: probe.Place, seconds: float)
             links = {path: record["path"] for path, record in wanted["weights"].items()}
             opened = validation.run(wanted, links, place, int(seconds))["files"]
             # The serving user wrote that list, and root reads by it.
-            ours = [path for path in opened if os.path.normpath(path).startswith(f"{place.prefix}/")]
+            inside = (f"{place.prefix}/", f"{os.path.realpath(str(place.prefix))}/")
+            ours = [path for path in opened if os.path.normpath(path).startswith(inside)]
             files.write_json(kept, ours, 0o644)
             return ours
     return []

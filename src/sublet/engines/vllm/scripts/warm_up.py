@@ -2,11 +2,13 @@
 
 import importlib
 import json
+import os
 import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # A worker's modules may reach for a GPU, and the residents are still on them.
 # A release that lacks one of these has fewer files read ahead.
 for module in ("entrypoints.cli.main", "entrypoints.openai.api_server", "v1.engine.core", "v1.worker.gpu_worker"):
     with suppress(Exception):
