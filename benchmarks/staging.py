@@ -155,7 +155,8 @@ class Bench:
         self.start_cold()
         key = on("node-a", f"ssh-keygen -q -t ed25519 -N '' -f {ROOM}/key && cat {ROOM}/key.pub").strip()
         trusted = "/home/ops/.ssh/authorized_keys2"
-        on("node-b", f"echo {shlex.quote(key)} > {trusted} && printf %s {shlex.quote(listing)} > {ROOM}/sums")
+        on("node-b", f"echo {shlex.quote(key)} | install -o ops -m 600 /dev/stdin {trusted}")
+        on("node-b", f"printf %s {shlex.quote(listing)} > {ROOM}/sums")
         ssh = f"ssh -i {ROOM}/key -o UserKnownHostsFile={ROOM}/known -o StrictHostKeyChecking=accept-new -q"
         try:
             copying = timed("node-a", f"rsync -a -e '{ssh}' {SOURCE}/ ops@{FABRIC_B}:{COPY}/")
