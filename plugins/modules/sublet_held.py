@@ -23,7 +23,7 @@ def job(
     state: Literal["ready", "released"] = "ready", processes: list[Json] = [], logs: str = "", within: int = 120
 ) -> Json:
     if state == "released":
-        return {"changed": files.content(layout.HOLD) is not None and files.remove(layout.HOLD)}
+        return {"changed": files.remove(layout.HOLD)}
     for each in processes:
         startup.await_line(each["unit"], f"{logs}/{each['name']}.log", layout.HELD_MARK, within)
     return {"held": True}

@@ -86,6 +86,7 @@ def test_the_engine_is_run_only_while_its_cache_is_empty_and_root_reads_only_the
     monkeypatch.setattr(validation, "run", engine)
     wanted |= {"script": "import it", "weights": {}}
     assert ([run(wanted, tmp_path)["read"] for _ in range(2)], len(runs)) == ([77, 77], 1)
+    assert (run({**wanted, "commands": [["--another-flag"]]}, tmp_path)["read"], len(runs)) == (77, 1)
     (tmp_path / "cache/filled").unlink()
     assert (run(wanted, tmp_path)["read"], len(runs)) == (77, 2)
 

@@ -27,6 +27,10 @@ def passed_at(store: str, key: str, within: int | None = None) -> int | None:
 
 def keep(store: str, key: str, passed: bool = True) -> None:
     """Only root may read them, since a server's fingerprint covers its API key."""
-    others = sorted((each for each in _kept(store).items() if each[0] != key), key=lambda each: each[1])
+    kept = _kept(store)
+    kept.pop(key, None)
+    if passed:
+        kept[key] = int(time.time())
+    newest = sorted(kept.items(), key=lambda each: each[1])[-MOST_KEPT:]
     with suppress(OSError):
-        files.write_json(_path(store), dict([*others, *[(key, int(time.time()))] * passed][-MOST_KEPT:]), 0o600)
+        files.write_json(_path(store), dict(newest), 0o600)

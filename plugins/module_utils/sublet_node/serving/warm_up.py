@@ -45,7 +45,9 @@ def _room() -> float:
 
 def _runtime_files(wanted: Json, store: str, place: probe.Place, seconds: float) -> list[str]:
     """Those that the engine opens as it starts. Its script, which lists them and fills its cache, is run once."""
-    kept = f"{store}/runtimes/{files.fingerprint([wanted, place.prefix, place.env])}.checked"
+    # Not the flags: a change in those would run the script again, for the same list and the same cache.
+    basis = [wanted.get(name) for name in ("script", "versions", "diffs", "weights")]
+    kept = f"{store}/runtimes/{files.fingerprint([basis, place.prefix, place.env])}.checked"
     with suppress(OSError, TypeError, ValueError):
         if os.listdir(wanted["cache"]):
             return list(files.read_json(kept))

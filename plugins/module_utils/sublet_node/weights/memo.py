@@ -36,7 +36,7 @@ class Memo:
         for name in names:
             try:
                 stamp = files.stamp(f"{self.folder}/{name}")
-                if deep or self.known.get(name, [])[1:] != stamp:
+                if deep or not self.has(name, stamp):
                     due[name] = stamp
                 else:
                     found[name] = self.known[name][0]
@@ -61,6 +61,10 @@ class Memo:
             pool.shutdown(wait=False, cancel_futures=True)
             self.save()
 
+    def has(self, name: str, stamp: list[int]) -> bool:
+        """Whether it knows the hash of that file as it is now."""
+        return bool(self.known.get(name, [])[1:] == stamp)
+
     def note(self, name: str, sha256: str, stamp: list[int]) -> None:
         with self._lock:
             self.known[name], self._unsaved = [sha256, *stamp], True
@@ -82,7 +86,7 @@ class InPassing:
     def __init__(self, memo: Memo, name: str) -> None:
         self.memo, self.name, self.stamp = memo, name, files.stamp(f"{memo.folder}/{name}")
         self.digest, self.hashed, self._lock = hashlib.sha256(), 0, threading.Lock()
-        self.is_due = memo.known.get(name, [])[1:] != self.stamp
+        self.is_due = not memo.has(name, self.stamp)
 
     def read(self, descriptor: int, offset: int, count: int) -> None:
         """Those bytes are about to be sent. A file that is resumed past what has been hashed is left for `hashes`."""

@@ -22,7 +22,7 @@ def even_split(layers: int, stages: int) -> tuple[int, ...]:
 
 
 def layers_of_others(folder: str, own: Collection[int], count: int, split: Sequence[int] | None) -> set[int]:
-    """Those that only other stages load. None, if the configuration does not say how many there are."""
+    """Those that only other stages load. Empty if the configuration does not say how many layers there are."""
     with suppress(AttributeError, LookupError, OSError, TypeError, ValueError):
         if not split:
             with reading.opened(f"{folder}/config.json") as stream:
