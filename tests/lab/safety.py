@@ -61,12 +61,13 @@ def undocumented_ports(node, is_head):
         each for each in row.findall((ROOT / "docs/reference/security.md").read_text()) if is_head or each[2] != "head"
     ]
 
-    def is_listed(protocol, address, program):
+    def is_listed(protocol, address, program, unit):
         host, _, port = address.rpartition(":")
         scope = "loopback" if re.search(r"127\.0\.0\.1|\[::1\]", host) else "fabric" if "10.78." in host else "all"
-        is_workers = program.startswith(("ray::", "VLLM::")) and int(port) >= 32768  # A daemon's may be as high.
+        # A Ray daemon's port may be as high. Without Ray, the fabric step's workers are plain Python.
+        is_worker = program.startswith(("ray::", "VLLM::")) or unit == "sublet-proof"
         return protocol == "tcp" and any(
-            is_workers if first == "ephemeral" else int(first) <= int(port) <= int(last or first)
+            is_worker and int(port) >= 32768 if first == "ephemeral" else int(first) <= int(port) <= int(last or first)
             for first, last, _, addresses in rows
             if addresses == "all" or scope in addresses
         )

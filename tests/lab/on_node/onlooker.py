@@ -58,6 +58,6 @@ while True:
         for line in listeners("-p").splitlines():
             for name, pid in re.findall(r'"([^"]*)",pid=(\d+)', line):
                 with suppress(OSError):
-                    if "/sublet-" in Path(f"/proc/{pid}/cgroup").read_text():
-                        note("port", line.split()[0], line.split()[4], name)
+                    if unit := re.search(r"/(sublet-\w+)", Path(f"/proc/{pid}/cgroup").read_text()):
+                        note("port", line.split()[0], line.split()[4], name, unit[1])
     time.sleep(0.5)

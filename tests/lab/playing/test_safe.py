@@ -314,7 +314,7 @@ def test_teardown_follows_none_of_the_serving_users_links(lent, node_c):
 def test_weights_are_archived_through_a_port_that_the_docs_list(lent, node_a, node_c):
     assert lent.json("checkpoint.archive", "--name", "org/tiny")["archived"]["node"] == "node-c"
     node_c.check_output("cd %s/*/ && sha256sum -c ../*.sha256", f"{ROOM}/archive/{ODD}")
-    assert "10.78.0.11:26389" in [address for _, address, _ in safety.seen(node_a, "port")]
+    assert "10.78.0.11:26389" in [address for _, address, *_ in safety.seen(node_a, "port")]
     assert [safety.undocumented_ports(node, node is node_a) for node in lent.nodes] == [[], []]
 
 

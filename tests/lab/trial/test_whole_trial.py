@@ -171,7 +171,7 @@ def test_rays_token_is_in_its_own_file_alone(served, since, node):
 
 
 def test_the_docs_list_every_port(served, node):
-    assert any(address.endswith(":26380") for _, address, _ in safety.seen(node, "port"))
+    assert any(address.endswith(":26380") for _, address, *_ in safety.seen(node, "port"))
     assert safety.undocumented_ports(node, is_head=node.name == served["head"]) == []
 
 
