@@ -4,6 +4,6 @@
   hosts: head
   become: true
   tasks:
-    - name: Claim the head
+    - name: Tell the head that a bringup is under way
       sublet_claim:
         bringup: "{{ bringup }}"

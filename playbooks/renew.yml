@@ -12,7 +12,7 @@
         loan: "{{ loan }}"
       when: state == 'renewed'
 
-    - name: Renew or drop the claim on the head
+    - name: Tell the head whether the bringup is still under way
       sublet_claim:
         bringup: "{{ bringup }}"
         state: "{{ state }}"

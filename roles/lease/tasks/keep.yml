@@ -4,6 +4,6 @@
   sublet_guard:
   register: __lease_guard
 
-- name: keep | Mend its timer
+- name: keep | Repair its timer
   ansible.builtin.include_tasks: rearm.yml
   when: __lease_guard.needs_arming

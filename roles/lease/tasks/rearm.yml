@@ -9,7 +9,7 @@
   sublet_node_command:
   register: __lease_command
 
-- name: rearm | Arm the timer again, and see it tick
+- name: rearm | Start the timer again, and see it run
   sublet_guard:
     command: "{{ __lease_command.content }}"
     units: "{{ __lease_units }}"

@@ -1,5 +1,5 @@
 ---
-- name: take | Open the ledger, note the starting state and arm the timer
+- name: take | Open the ledger, note the starting state and start the timer
   sublet_loan:
     loan: "{{ __lease_loan | combine({'member': inventory_hostname, 'inventory': __lease_inventory, 'gpus': sublet_trial.gpus}) }}"
     seconds: "{{ sublet_trial.lease_seconds }}"

@@ -30,7 +30,7 @@
       register: __python_runtime_existing
       when: __python_runtime_may_adopt
 
-    - name: Look for an environment of ours
+    - name: Look for an environment that sublet built
       ansible.builtin.stat:
         path: "{{ __python_runtime_ours }}/.sublet-built"
       register: __python_runtime_built

@@ -6,7 +6,7 @@
   run_once: true  # noqa: run-once[task]
   when: sublet_trial.unverified | length > 0
 
-- name: prerequisites | Mend the lease timer
+- name: prerequisites | Repair the loan's timer
   ansible.builtin.include_role:
     name: lease
     tasks_from: rearm.yml

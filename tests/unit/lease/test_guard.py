@@ -96,7 +96,7 @@ def test_drop_in_for_every_service_is_no_fault(armed, ticks):
 def test_ticks_that_go_on_failing_are_refused(armed, systemd, monkeypatch):
     HARMS["tick-failed"](systemd)
     monkeypatch.setattr(timer, "tick_now", lambda: HARMS["tick-failed"](systemd))
-    with refused("lease-unguarded", "last tick"):
+    with refused("lease-unguarded", "last run"):
         guard.insist(arm)
 
 

@@ -107,10 +107,10 @@ LOST = "echo Unable to determine the device handle for GPU0000:02:00.0: Unknown 
     ("script", "problem"),
     [
         ("echo Failed to initialize NVML: Driver/library version mismatch; exit 18", None),
-        (f"{LOST}; exit 255", "no worker of ours is on GPU 0"),
+        (f"{LOST}; exit 255", "no worker of the trial is on GPU 0"),
         (
             f'{LOST}; case "$1" in --query-gpu=*) echo 0, GPU-a, 9, 9, X;; *) echo GPU-a, 7, 1, python;; esac; exit 15',
-            "no worker of ours is on GPU 1",
+            "no worker of the trial is on GPU 1",
         ),
     ],
 )

@@ -297,7 +297,7 @@ def test_a_manifest_whose_names_leave_the_folder_is_refused(tmp_path, name):
 @pytest.mark.parametrize("folder", ["..", "../environments", "/etc-0123456789ab", "a/b-0123456789ab"])
 def test_a_manifest_whose_folder_is_not_ours_is_refused(nodes, folder):
     nodes.manifest["folder"] = folder
-    with refused("checkpoint-source", "is not a folder of ours"):
+    with refused("checkpoint-source", "is not one of sublet's folders"):
         nodes.plan()
 
 

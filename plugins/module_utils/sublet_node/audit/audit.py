@@ -168,7 +168,7 @@ class _Comparison:
 
     def _of_stranger(self, path: str) -> Iterator[Difference]:
         if not self.before.had(path):
-            yield _of_path(RESIDUE, path, "it is in a folder of ours, but is not the trial's to remove")
+            yield _of_path(RESIDUE, path, "it is in one of sublet's folders, but is not the trial's to remove")
 
     def _left_file(self, entry: Entry) -> Difference:
         found = _of_path(

@@ -45,7 +45,7 @@ def make(claim: Claim) -> None:
             if held and held["id"] not in (claim["id"], claim.get("replaces")):
                 message = f"{held['operator']} is bringing up trial {held['trial']} on these nodes right now"
                 lapses = system.clock(held["seen"] + LIFETIME)
-                raise refusal("loan-held", message, f"Wait. If that command has died, its claim lapses at {lapses}.")
+                raise refusal("loan-held", message, f"Wait. If that command has died, try again after {lapses}.")
             files.write_json(_path(), {**claim, **_seen()}, 0o600)
 
 

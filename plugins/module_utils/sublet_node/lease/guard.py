@@ -25,8 +25,8 @@ LONGEST_WORK = 900
 SETTLE_SECONDS = 2
 
 _MEND = (
-    "Run invoke trial.teardown, or invoke trial.extend to arm the timer again. "
-    f"On the node, journalctl -u {timer.SERVICE} has what the ticks said."
+    "Run invoke trial.teardown, or invoke trial.extend to start the timer again. "
+    f"On the node, journalctl -u {timer.SERVICE} has the timer's output."
 )
 
 
@@ -87,11 +87,11 @@ def _fault_of_ticks(book: ledger.Ledger) -> tuple[str | None, bool]:
         time.sleep(0.1)
     if last.running:
         hung = last.age > (LONGEST_WORK if _is_locked() else 2 * LATE)
-        return f"a tick of its timer has not ended after {last.age:.0f} s" if hung else None, hung
+        return f"a run of its timer has not ended after {last.age:.0f} s" if hung else None, hung
     if last.failure:
-        return f"the last tick of its timer failed ({last.failure})", False
+        return f"the last run of its timer failed ({last.failure})", False
     if last.idle > (BOOT_SECONDS if _has_rebooted(book) else LATE):
-        return f"its timer has not ticked for {last.idle:.0f} s", False
+        return f"its timer has not run for {last.idle:.0f} s", False
     return None, False
 
 

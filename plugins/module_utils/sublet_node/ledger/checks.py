@@ -70,7 +70,7 @@ def _verify(check: Check) -> None:
     if check.get("gpus_free") and (short := gpus.shortage(check["gpus_free"], check["share"])):
         raise OSError(short)
     if check.get("gpus_held") and (idle := _idle_gpus(check["gpus_held"], check["group"])):
-        raise OSError(f"no worker of ours is on GPU {min(idle)}")
+        raise OSError(f"no worker of the trial is on GPU {min(idle)}")
     if check.get("reload_harms") and not reloading.harms():
         raise OSError("no container would lose its GPUs")
 

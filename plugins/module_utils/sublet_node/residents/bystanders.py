@@ -82,7 +82,7 @@ def _record(book: ledger.Ledger, step: str, user: str | None, start: Entry, chec
     shared = Entry(phase="residents", name=start["name"], resident=start["name"], logs=start["logs"]) | owner
     if kinds.key({**shared, **start}) not in map(kinds.key, book.pending()):
         book.add(step, [shared | start, shared | Entry(kind="check", check={**check, **owner}, timeout=_TIMEOUT)])
-        book.note(f"{kinds.label(shared)} fell when the residents were stopped, and will be started again")
+        book.note(f"{kinds.label(shared)} stopped along with the residents, and will be started again")
 
 
 def _fallen_units(

@@ -101,7 +101,7 @@ def delete(store_path: str, name: str, dry_run: bool) -> list[dict[str, Any]]:
     for copy in (each for each in _copies(root, "store") if each["place"] == "store" and each["name"] == name):
         folder = copy["path"]
         if not manifests.is_our_folder(copy["name"]) or os.path.islink(folder):
-            raise refusal("checkpoint-source", f"{folder} is not a folder of ours", "Remove it by hand.")
+            raise refusal("checkpoint-source", f"{folder} is not one of sublet's folders", "Remove it by hand.")
         # Another node's archive may be a mount of this store, or of a folder in it.
         marks = (Path(store_path).glob(f"{'*/' * depth}{glob.escape(name)}.archived") for depth in range(4))
         if mark := next((each for found in marks for each in found), None):

@@ -35,7 +35,9 @@ def is_our_folder(name: str) -> bool:
 
 def validate(manifest: Manifest) -> None:
     if not is_our_folder(manifest["folder"]):
-        raise refusal("checkpoint-source", f"{manifest['folder']!r} is not a folder of ours", "Use another source.")
+        raise refusal(
+            "checkpoint-source", f"{manifest['folder']!r} is not one of sublet's folders", "Use another source."
+        )
     confine([file["name"] for file in manifest["files"]])
 
 
