@@ -13,14 +13,17 @@ short_description: Keeps in the store that a slow check has passed
 description: Gives as `at` the time when it last did, or null.
 options:
   store: {type: str, required: true, description: The node's store.}
-  basis: {type: list, elements: str, required: true, description: All that the check depends on.}
-  state: {type: str, required: true, choices: [wanted, passed],
-    description: "`wanted` asks, and forgets a pass that is too old, since the check is then about to run again."}
+  basis: {type: list, elements: str, default: [], description: All that the check depends on.}
+  state: {type: str, required: true, choices: [wanted, passed, doubted],
+    description: "`wanted` asks, and forgets a pass that is too old, since the check is then about to run again.
+      `doubted` forgets every pass."}
   within: {type: int, default: 0, description: The seconds for which a pass holds.}
 """
 
 
-def job(store: str, basis: list[str], state: Literal["wanted", "passed"], within: int = 0) -> Json:
+def job(store: str, basis: list[str], state: Literal["wanted", "passed", "doubted"], within: int = 0) -> Json:
+    if state == "doubted":
+        proofs.forget_all(store)
     key = files.fingerprint(basis)
     at = proofs.passed_at(store, key, within)
     if state == "passed" or (not at and proofs.passed_at(store, key)):

@@ -33,6 +33,13 @@
       delay: 0
       when: __model_server_state != 'serving' or __model_server_described is changed
   always:
+    # The cause may be one that no fingerprint covers, such as a switch.
+    - name: wait | Have the next bringup repeat every check
+      sublet_proved:
+        store: "{{ sublet_host.store }}"
+        state: doubted
+      when: __model_server_heard is failed or __model_server_ready | default({}) is failed
+
     - name: wait | Check the server's processes
       sublet_server:
         action: deaths

@@ -54,6 +54,7 @@ def test_the_long_prompt_is_sent_once_and_again_after_a_failure_or_with_deep(sto
         server.wait_once({}, 0, 0, proof, deep)
     with refused("wrong-answer"):
         server.wait_once({}, 0, 0, proof, False)
+    proofs.forget_all(store)
     server.wait_once({}, 0, 0, proof, False)
     assert sent == [True, True, False, True, False, True]
 

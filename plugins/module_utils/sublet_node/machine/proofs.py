@@ -25,6 +25,11 @@ def passed_at(store: str, key: str, within: int | None = None) -> int | None:
     return at if at and (within is None or 0 <= time.time() - at < within) else None
 
 
+def forget_all(store: str) -> None:
+    with suppress(OSError):
+        files.remove(_path(store))
+
+
 def keep(store: str, key: str, passed: bool = True) -> None:
     """Only root may read them, since a server's fingerprint covers its API key."""
     kept = _kept(store)

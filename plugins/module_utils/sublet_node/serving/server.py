@@ -134,11 +134,7 @@ def wait_once(served: Json, seconds: float, limit: float, proof: Json | None, de
     if not proof:
         return wait(served, seconds, limit)
     long = deep or not proofs.passed_at(**proof)
-    try:
-        found = wait(served, seconds, limit, long)
-    except Refusal:
-        proofs.keep(**proof, passed=False)
-        raise
+    found = wait(served, seconds, limit, long)
     if long and found["answer"]:
         proofs.keep(**proof)
     return found
