@@ -91,6 +91,8 @@ class Sweep(Section):
         for name, changes in variants.items():
             if not re.fullmatch(r"\w[\w.=+-]{0,59}", str(name)):
                 raise ValueError(f"{name!r} names a folder, so use up to 60 letters, digits and any of ._=+-")
+            if isinstance(changes, dict) and changes.get("trial", name) in (None, ""):
+                raise ValueError(f"the trial of {name} is empty: give it a name or a path, or remove the key")
             if name == BASELINE or not changes:
                 raise ValueError(f"leave {name} out: the unchanged trial is always measured, as {BASELINE}")
         return {str(name): changes for name, changes in variants.items()}

@@ -46,6 +46,7 @@ def test_the_reference_sweep_against_the_plan(tmp_path):
     ("text", "said"),
     [
         ("", "must hold the key variants"),
+        ("variants: {a: {trial: }}", "the trial of a is empty"),
         ("variants: [a]", "give each a name"),
         ("variants: {a: {serve: {port: 1}}, a: {}}", "a is given twice"),
         ("variants: {../a: {serve: {port: 1}}}", "names a folder"),
