@@ -197,7 +197,8 @@ def test_the_fabric_is_proved_on_nodes_that_make_it_hard(rig, node_a, node_b, no
 
 @mark.full
 def test_a_worker_on_loopback_fails_the_collective(rig, undisturbed):
-    lent = rig(NODES[:2], real=True, sublet_env={"GLOO_SOCKET_IFNAME": "lo"}, fabric_timeout=40)
+    env = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": "/opt/lab/kernels"}
+    lent = rig(NODES[:2], real=True, sublet_env=env, fabric_timeout=40)
     assert {id for _, id in ids(lent.bringup(expect=1))} == {"fabric-collective"}
     lent.assert_as_found()
 
@@ -234,7 +235,8 @@ def test_the_rehearsal_waits_for_room_names_each_compiler_and_passes_a_tensor(ri
     lent = rig(NODES[:2], real=True, fabric_rehearsal_device="cpu", fabric_rehearsal_room=95000)
     for name in lent.names:
         set_host(lent, name, sublet_waive=["compiler-missing", "fabric-collective", "fabric-slow"])
-    lent.write_trial(**{"kv-cache-dtype": "fp8"})
+    # On a CPU, vLLM refuses an FP8 cache beside either of the others.
+    lent.write_trial(**{"kv-cache-dtype": "fp8", "enable-chunked-prefill": False, "enable-prefix-caching": False})
     lent.play("lease", "shm", "ray")
     found = lent.json("trial.fabric", "--trial", lent.trial, expect=1)["findings"]
     assert [(each["node"], "TRITON_ATTN" in each["fix"]) for each in found] == [(name, True) for name in lent.names]
