@@ -21,7 +21,7 @@ options:
 """
 
 
-def job(store: str, basis: list[str], state: Literal["wanted", "passed", "doubted"], within: int = 0) -> Json:
+def job(store: str, state: Literal["wanted", "passed", "doubted"], basis: list[str] = [], within: int = 0) -> Json:
     if state == "doubted":
         proofs.forget_all(store)
     key = files.fingerprint(basis)
