@@ -64,7 +64,8 @@ def progress(title: Callable[[], str]) -> Iterator[Listener]:
             last_said = time.monotonic()
             say(f"      {title()}: {what}")
 
-    yield Listener(doing, lambda text: say(f"      {text}"))
+    # These lines stay in a log, where a task that was only skipped would seem to have been done.
+    yield Listener(doing, lambda text: say(f"      {text}"), after=1)
 
 
 def confirm(question: str) -> None:
@@ -82,13 +83,7 @@ def report(findings: Sequence[Finding]) -> None:
     for finding in findings:
         nodes.setdefault((finding.id, finding.message, finding.fix), []).append(finding.node)
     for (id, message, fix), where in nodes.items():
-        say(worded(Finding(id, message, fix, ", ".join(sorted(filter(None, where))))))
-
-
-def worded(finding: Finding) -> str:
-    """With paths to our pages that the operator can open. Its message may quote the user, and stays as it is."""
-    said, lead, rest = str(finding).rpartition("\n  Fix: ")
-    return said + lead + wording.usable(rest)
+        say(wording.finding(Finding(id, message, fix, ", ".join(sorted(filter(None, where))))))
 
 
 def exit_status(findings: Sequence[Finding]) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sublet import paths
-from sublet_node.findings import advice
+from sublet_node.findings import Finding, advice
 
 _KEYS = "give keys under it, each as `name: value`"
 _GIVE = {
@@ -48,6 +48,12 @@ def usable(text: str) -> str:
         return os.path.relpath(page) if page.is_relative_to(paths.site()) else str(page)
 
     return re.sub(r"(?<![\w/.-])(docs|runbooks)(/[\w-]+)?/[\w-]+\.md", located, advice(text))
+
+
+def finding(found: Finding) -> str:
+    """With paths to our pages that the operator can open. Its message may quote the user, and stays as it is."""
+    said, lead, rest = str(found).rpartition("\n  Fix: ")
+    return said + lead + usable(rest)
 
 
 def problem(error: Mapping[str, Any]) -> str:

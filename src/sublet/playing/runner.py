@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sublet import paths, yaml_file
+from sublet import paths, wording, yaml_file
 from sublet.playing import inventory_files, passwords, proxies
 from sublet_node import reading
 from sublet_node.findings import Finding, Refusal, refusal
@@ -64,6 +64,7 @@ class Listener:
     doing: Callable[[str], None] = lambda _: None  # passing: the task under way
     note: Callable[[str], None] = lambda _: None  # worth keeping on the screen
     finished: Callable[[bool], None] = lambda _: None  # a playbook has passed; whether it changed anything
+    after: float = 0  # `doing` hears of a task once it has lasted this many seconds
 
 
 def configuration() -> Path:
@@ -228,6 +229,7 @@ class _Events:
         self.lost: dict[str, str] = {}  # by node
         self.output: list[str] = []
         self.pid: int | None = None
+        self.unsaid: tuple[str, float] | None = None  # what is under way, and when to say so
         self.stopped = self.playbook_changed = False
 
     def stop(self, *_: Any) -> None:
@@ -237,7 +239,18 @@ class _Events:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGTERM)
 
+    def _doing(self, what: str, after: float = 0) -> None:
+        self.unsaid = (what, time.monotonic() + after)
+        self._say_if_due()
+
+    def _say_if_due(self) -> None:
+        if self.unsaid and time.monotonic() >= self.unsaid[1]:
+            self.listener.doing(self.unsaid[0])
+            self.unsaid = None
+
     def must_be_killed(self, cancelled: bool) -> bool:
+        """The runner asks five times a second."""
+        self._say_if_due()
         if cancelled and not self.stopped:
             self.stop()
         # An inventory script can hang, and no task's limit applies to it.
@@ -276,12 +289,13 @@ class _Events:
             if self.stopped:
                 self.stop()
         elif kind == "playbook_on_stats" and not self.run.findings:
+            self.unsaid = None
             self.listener.finished(self.playbook_changed)
             self.playbook_changed = False
         elif kind == "playbook_on_task_start":
-            self.listener.doing(data["task"].rpartition(" | ")[2].rpartition(" : ")[2])
+            self._doing(data["task"].rpartition(" | ")[2].rpartition(" : ")[2], self.listener.after)
         elif kind == "runner_retry" and result.get("progress"):
-            self.listener.doing(result["progress"])
+            self._doing(result["progress"])
         elif kind == "runner_on_ok":
             self._succeeded(node, data["task_action"].rpartition(".")[2], result)
         elif kind == "runner_on_failed":
@@ -294,7 +308,7 @@ class _Events:
             if line.startswith("sublet: "):
                 self.listener.note(line.removeprefix("sublet: "))
             elif line.startswith("sublet> "):
-                self.listener.doing(line.removeprefix("sublet> "))
+                self._doing(line.removeprefix("sublet> "))
             else:
                 self.output.append(line)
         return False  # The runner then keeps no copy of the event.
@@ -328,7 +342,7 @@ class _Events:
         for warning in (Finding.from_json(each, node) for each in result.get("findings", [])):
             if not warning.stops and warning not in self.run.warnings:
                 self.run.warnings.append(warning)
-                self.listener.note(f"Warning: {warning}".replace("\n", "\n      "))
+                self.listener.note(f"Warning: {wording.finding(warning)}".replace("\n", "\n      "))
 
     def _add(self, finding: Finding) -> None:
         if finding not in self.run.findings:

@@ -22,7 +22,7 @@ from packaging import tags
 from packaging.utils import parse_wheel_filename
 from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
-from sublet import paths
+from sublet import paths, wording
 from sublet.runtime import fetch, images, suitability
 from sublet.runtime.lock import PLATFORMS, Lock, Package
 from sublet.trial import Runtime, builds
@@ -58,9 +58,9 @@ def resolve(runtime: Runtime, machine: str) -> Lock:
         packages.append(found.model_copy(update={"gpu_only": found.name not in wheels_base}))
     lock = Lock(wanted=runtime.wanted(), machine=machine, packages=packages)
     if finding := suitability.without_cuda(lock):  # The lock still serves a node that has a CUDA build of its own.
-        logging.getLogger(__name__).warning("Warning: %s", finding)
+        logging.getLogger(__name__).warning("Warning: %s", wording.finding(finding))
     if finding := suitability.cpu_only_server(lock):
-        logging.getLogger(__name__).warning("Warning: %s", finding)
+        logging.getLogger(__name__).warning("Warning: %s", wording.finding(finding))
     return lock
 
 

@@ -18,7 +18,7 @@ LONGEST_LOG = 32 << 20
 )
 def diagnose(_: Context, log: str, engine: Text = None, json: bool = False) -> None:
     """Say why a server failed, from any log of it. Touches no node. Exits 1 if it finds a failure."""
-    from sublet import console, engines
+    from sublet import console, engines, wording
     from sublet_node import reading
     from sublet_node.serving import diagnosis, logs
 
@@ -40,5 +40,5 @@ def diagnose(_: Context, log: str, engine: Text = None, json: bool = False) -> N
         console.show({"findings": [], "last_line": last}, [f"It shows no failure. Its last line is: {last}"], json)
         return
     found = replace(found, fix=found.fix or "This is no cause that sublet knows. Read the traceback above that line.")
-    console.show({"findings": [found.to_json()]}, [console.worded(found)], json)
+    console.show({"findings": [found.to_json()]}, [wording.finding(found)], json)
     sys.exit(1)

@@ -2,12 +2,14 @@
 
 import json
 import stat
+import time
 from pathlib import Path
 
 import ansible_runner
 import pytest
 from stand_ins import ids, refused
 
+from sublet import console
 from sublet.playing import runner
 from sublet_node.findings import Finding, Refusal, refusal
 
@@ -63,6 +65,33 @@ def test_listener_hears_tasks_notes_and_each_playbooks_outcome(play):
     )
     assert (doing, notes, finished) == (["Do it", "Loading 40%"], ["node-a: patched", "hashing"], [True, False])
     assert run.changed
+
+
+def test_a_log_names_a_task_that_lasts_and_not_one_that_is_skipped(monkeypatch, tmp_path, capsys):
+    now = [time.monotonic()]
+
+    def run(self):
+        for task, seconds in (("Wait", 30), ("Forget every check", 0.1), ("Load", 30), ("Clear up", 0.1)):
+            self.event_handler(event("playbook_on_task_start", task=task))
+            now[0] += seconds
+            self.cancel_callback()
+        self.event_handler(event("playbook_on_stats"))
+        now[0] += 30
+        self.cancel_callback()
+        self.rc = 0
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(ansible_runner.Runner, "run", run)
+    with console.progress(lambda: "serve") as listener:
+        runner.play(["inventory"], tmp_path, listener)
+    assert [each.strip() for each in capsys.readouterr().err.splitlines()] == ["serve: Wait", "serve: Load"]
+
+
+def test_a_warning_names_a_page_that_opens_from_the_operators_folder(play, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    slow, notes = Finding("fabric-slow", "It is off", "Look.", stops=False), []
+    play(ok(findings=[slow.to_json()]), listener=runner.Listener(note=notes.append))
+    assert Path(notes[0].rpartition("See: ")[2]).is_file()
 
 
 def test_a_warning_is_shown_once_whether_or_not_its_task_fails_and_is_never_a_failure(play):
