@@ -144,15 +144,14 @@ def check_host() -> None:
     if os.geteuid() and not _can_sudo():
         raise _unavailable("it needs root, and this user has no sudo")
     if missing := [package for tool, package in TOOLS.items() if not shutil.which(tool, path=SEARCH_PATH)]:
-        raise _unavailable(f"it needs these packages, which scripts/setup installs: {' '.join(missing)}")
+        raise _unavailable(f"it needs more packages. Run sudo apt-get install {' '.join(missing)}")
 
 
 def _unavailable(reason: str) -> Refusal:
     return refusal(
         "lab-unavailable",
         f"The lab cannot run here: {reason}",
-        "To use real machines instead, copy inventory/example and pass --inventory; "
-        "see docs/how-to/describe-machines.md.",
+        "To use real machines instead, start with invoke site.init; see docs/first-trial.md.",
     )
 
 

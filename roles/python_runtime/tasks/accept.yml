@@ -3,7 +3,9 @@
   sublet_refuse:
     findings:
       - id: runtime-failed
-        message: "{{ __python_runtime_prefix }} has {{ __python_runtime_found.versions | to_json }}"
+        message: >-
+          {{ __python_runtime_prefix }} is not the environment that was locked: it has
+          {{ __python_runtime_found.versions.items() | map('join', ' ') | join(', ') }}
         fix: Delete that folder on the node, then run invoke trial.runtime again.
   when: __python_runtime_found.versions | combine(__python_runtime_lock.versions) != __python_runtime_found.versions
 

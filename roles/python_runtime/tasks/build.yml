@@ -7,8 +7,8 @@
     msg: >-
       Building beside {{ sublet_host.environment }}, which
       {{ 'cannot be used: ' ~ __python_runtime_existing.problem if 'problem' in __python_runtime_existing
-      else 'has ' ~ __python_runtime_existing.found.versions | to_json }};
-      the trial needs {{ __python_runtime_differences | items2dict | to_json }}
+      else 'has ' ~ __python_runtime_existing.found.versions.items() | map('join', ' ') | join(', ') }};
+      the trial needs {{ (__python_runtime_differences | items2dict).items() | map('join', ' ') | join(', ') }}
   when: __python_runtime_may_adopt
 
 - name: build | Say what check mode cannot show

@@ -31,13 +31,13 @@ def host(monkeypatch, sandbox, program):
         ({"machine": "aarch64"}, "this is aarch64"),
         ({"sudo": None}, "this user has no sudo"),
         ({"sudo": "exit 1"}, "this user has no sudo"),
-        ({"uid": 0, "sudo": None, "tools": ["socat", "ip"]}, "installs: systemd-container mmdebstrap"),
+        ({"uid": 0, "sudo": None, "tools": ["socat", "ip"]}, "apt-get install systemd-container mmdebstrap"),
     ],
     ids=["macos", "arm", "no-sudo", "sudo-refuses", "tools-missing"],
 )
 def test_unfit_host_is_pointed_to_real_machines(host, traits, reason):
     host(**traits)
-    with refused("lab-unavailable", reason, "inventory/example", "--inventory"):
+    with refused("lab-unavailable", reason, "site.init", "docs/first-trial.md"):
         lab.check_host()
 
 
