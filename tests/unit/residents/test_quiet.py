@@ -297,6 +297,31 @@ def test_stopped_command_resident_stays_stopped(script, systemd):
     assert script.copies == 0
 
 
+@pytest.mark.parametrize(
+    ("server", "at_first", "is_stopped"),
+    [("held", "healthy", True), ("held", "stopped", True), ("serving", "healthy", True), ("serving", "stopped", False)],
+)
+def test_script_with_only_a_check_is_stopped_unless_our_server_may_be_what_passes_it(
+    script, systemd, server, at_first, is_stopped
+):
+    with ledger.locked():
+        book = ledger.read()
+        book.loan["baseline"]["residents"] = [{"name": "script", "state": at_first}]
+        book.save()
+    systemd.add(layout.SERVER_UNIT)
+    if server == "held":
+        Path(layout.HOLD).parent.mkdir(parents=True)
+        Path(layout.HOLD).touch()
+    declared = script.declared | {"running": None, "check": {"command": script.declared["running"]}}
+    pause(declared)
+    assert script.copies == (0 if is_stopped else 1)
+
+    systemd.add(layout.SERVER_UNIT)
+    Path(layout.HOLD).unlink(missing_ok=True)
+    script.start()  # as our server would pass the check
+    assert pause(declared).stops == []
+
+
 def test_stop_command_that_does_not_stop_it_is_a_failure(script, monkeypatch):
     monkeypatch.setattr(kinds, "START_SECONDS", 0)
     with refused("task-failed", "script did not stop: it still runs"):

@@ -25,7 +25,7 @@ def gather(store: str, user: str, interface: str | None) -> Facts:
     with suppress(Refusal):  # A past loan never stands in the way of this one.
         closed = ledger.last_closed()
     # Only the bringup that started a held server lets it go. To any other command it is none, and is replaced.
-    is_held = os.path.exists(layout.HOLD)
+    is_held = owners.server_is_held()
     servers = ["inactive"] if is_held else [system.unit(name)["ActiveState"] for name in owners.server_units()]
     return {
         "machine": os.uname().machine,

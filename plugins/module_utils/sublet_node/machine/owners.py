@@ -39,8 +39,13 @@ def server_units() -> list[str]:
     return [layout.SERVER_UNIT, *sorted(each.name for each in further)]
 
 
+def server_is_held() -> bool:
+    """Its units are active, but it waits after its imports, with no GPU, port or shared memory."""
+    return os.path.exists(layout.HOLD)
+
+
 def server_runs() -> bool:
-    return any(map(system.is_running, server_units()))
+    return not server_is_held() and any(map(system.is_running, server_units()))
 
 
 def of_cgroup(listing: str) -> Owner:

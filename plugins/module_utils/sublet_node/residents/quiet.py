@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import layout, system
+from .. import system
 from ..findings import Finding, Refusal
 from ..ledger import checks, kinds, ledger
+from ..machine import owners
 from ..records import Entry
 from . import (
     bystanders,
@@ -247,16 +248,20 @@ class _Planner:
         self.plan.stops += _container_stops(resident, engine, running)
 
     def _add_command(self, resident: Resident) -> None:
-        may_be_our_server = not resident.get("running") and system.is_running(layout.SERVER_UNIT)
         stop = _command_stop(resident)
         if self.health[resident["name"]]["state"] == "stopped":
             if resident["name"] not in self.paused:
                 self.plan.findings += obstacles.of_its_test(stop["entry"])
-        elif not may_be_our_server and not self._is_down_whatever_its_test_says(stop):
+        elif not self._may_be_our_server(resident) and not self._is_down_whatever_its_test_says(stop):
             self.plan.findings += obstacles.of_script(stop["entry"])
             start = self.seen_now.of_script(stop["entry"])
             self._add_start(resident, start, {**stop["alive"], **residents.declared_check(resident)})
             self.plan.stops.append(stop)
+
+    def _may_be_our_server(self, resident: Resident) -> bool:
+        """Whether that may be what passes its check. One that ran at first, and that we have not stopped, is itself."""
+        is_untouched = resident["name"] in self.ran_at_first - self.paused
+        return not resident.get("running") and not is_untouched and owners.server_runs()
 
     def _is_down_whatever_its_test_says(self, stop: stopping.Stop) -> bool:
         known = self.recorded.get(kinds.key(stop["entry"] | {"phase": "residents"}), Entry())
