@@ -241,6 +241,8 @@ def test_bringup_sends_the_packages_renews_the_deadline_and_serves(lent, node_a,
     with lent.start_bringup() as bringup:
         try:
             eventually(lambda: bringup.poll() is not None or is_active(node_a, "sublet-server"), 600)
+            # The unit is active from its imports on, which come before the residents stop.
+            eventually(lambda: bringup.poll() is not None or "Loading" in lent.invoke("trial.logs", expect=None).stdout)
             if bringup.poll() is None:
                 first = ledger(node_c)["loan"]["deadline"]
                 eventually(lambda: bringup.poll() is not None or ledger(node_c)["loan"]["deadline"] > first)
