@@ -5,7 +5,7 @@ With /run/stand-in/dies, a launcher above rank 0 logs that file and ends. Its pa
 
 It streams at a known pace: /run/stand-in/pace holds the seconds to the first token, and between tokens.
 As vLLM on a CPU does, it heeds --max-num-seqs and dies of an FP8 cache. With --quantization it talks nonsense.
-It echoes a prompt that begins with Repeat.
+It echoes a prompt that has the word Repeat.
 """
 
 import argparse
@@ -81,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
                 finally:
                     self.server.streams.remove(self)
             else:
-                answer = prompt if str(prompt).startswith("Repeat") else self.server.answer
+                answer = prompt if "Repeat " in str(prompt) else self.server.answer
                 self.wfile.write(json.dumps({"choices": [{"text": answer}]}).encode())
 
     do_POST = do_GET
