@@ -259,7 +259,7 @@ class _Planner:
             self.plan.stops.append(stop)
 
     def _may_be_our_server(self, resident: Resident) -> bool:
-        """Whether that may be what passes its check. One that ran at first, and that we have not stopped, is itself."""
+        """Our server can pass a script's check, but not while a script that we never stopped still has the port."""
         is_untouched = resident["name"] in self.ran_at_first - self.paused
         return not resident.get("running") and not is_untouched and owners.server_runs()
 
