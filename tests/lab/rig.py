@@ -161,6 +161,12 @@ class Rig:
     def told(self, but=("began", "extended", "ended")):
         return {node.name: [each for each in self.lines(node, TOLD) if each not in but] for node in self.nodes}
 
+    def is_loading(self, **options):
+        """The server's unit is active sooner: it makes its imports while the residents still run."""
+        if not is_active(self.nodes[0], "sublet-server"):
+            return False
+        return "Loading" in self.invoke("trial.logs", expect=None, **options).stdout
+
     def tick(self, node):
         """Saves waiting for the timer, and only where there is one to wait for."""
         if is_active(node, "sublet-lease.timer"):

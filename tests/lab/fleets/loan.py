@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import cli
 import yaml
 from as_found import fleet_state
-from lab_nodes import host, is_active
+from lab_nodes import host
 from rig import SWITCHES, TOLD, eventually, on_loan
 
 from fleets import installer, judge
@@ -96,7 +96,7 @@ class Loan:
         self.rig.switch("loading")
         with ThreadPoolExecutor() as pool:
             bringup = pool.submit(self.step, "trial.bringup", "--yes")
-            while not bringup.done() and not self.is_loading():
+            while not bringup.done() and not self.rig.is_loading(**self.code):
                 time.sleep(1)
             if bringup.done():
                 return self.given_up(bringup.result())
@@ -107,12 +107,6 @@ class Loan:
             self.faults.append("bringup succeeded without a server")
         self.judge_ending(during, said if judge.named(self.fleet, said) else "")
         return None
-
-    def is_loading(self):
-        """The server's unit is active sooner: it makes its imports while the residents still run."""
-        if not is_active(self.node, "sublet-server"):
-            return False
-        return "Loading" in self.rig.invoke("trial.logs", expect=None, **self.code).stdout
 
     def given_up(self, refused):
         """A refusal that came late has to leave the node as an early one would."""
