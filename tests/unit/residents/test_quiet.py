@@ -297,6 +297,14 @@ def test_stopped_command_resident_stays_stopped(script, systemd):
     assert script.copies == 0
 
 
+def with_only_a_check(script, at_first):
+    with ledger.locked():
+        book = ledger.read()
+        book.loan["baseline"]["residents"] = [{"name": "script", "state": at_first}]
+        book.save()
+    return script.declared | {"running": None, "check": {"command": script.declared["running"]}}
+
+
 @pytest.mark.parametrize(
     ("server", "at_first", "is_stopped"),
     [("held", "healthy", True), ("held", "stopped", True), ("serving", "healthy", True), ("serving", "stopped", False)],
@@ -304,15 +312,11 @@ def test_stopped_command_resident_stays_stopped(script, systemd):
 def test_script_with_only_a_check_is_stopped_unless_our_server_may_be_what_passes_it(
     script, systemd, server, at_first, is_stopped
 ):
-    with ledger.locked():
-        book = ledger.read()
-        book.loan["baseline"]["residents"] = [{"name": "script", "state": at_first}]
-        book.save()
+    declared = with_only_a_check(script, at_first)
     systemd.add(layout.SERVER_UNIT)
     if server == "held":
         Path(layout.HOLD).parent.mkdir(parents=True)
         Path(layout.HOLD).touch()
-    declared = script.declared | {"running": None, "check": {"command": script.declared["running"]}}
     pause(declared)
     assert script.copies == (0 if is_stopped else 1)
 
@@ -320,6 +324,16 @@ def test_script_with_only_a_check_is_stopped_unless_our_server_may_be_what_passe
     Path(layout.HOLD).unlink(missing_ok=True)
     script.start()  # as our server would pass the check
     assert pause(declared).stops == []
+
+
+def test_script_that_died_and_whose_check_our_server_passes_is_not_taken_for_stopped(script, systemd, monkeypatch):
+    monkeypatch.setattr(kinds, "START_SECONDS", 0)
+    declared = with_only_a_check(script, "healthy") | {"check": {"command": "exit 0"}}
+    script.file.write_text("")
+    systemd.add(layout.SERVER_UNIT)
+    with refused("task-failed", "script did not stop"):
+        pause(declared)
+    assert system.is_running(layout.SERVER_UNIT)
 
 
 def test_stop_command_that_does_not_stop_it_is_a_failure(script, monkeypatch):
