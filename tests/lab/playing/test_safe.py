@@ -20,7 +20,7 @@ import pytest
 import safety
 import yaml
 from cli import BIN, ROOT, environment, ids, invoke, lab_trial, read_until, run, start
-from lab_nodes import as_server, host, ledger
+from lab_nodes import as_server, host, is_active, ledger
 from rig import SWITCHES, Rig, eventually, put
 from shards import sharded
 
@@ -240,7 +240,8 @@ def test_bringup_sends_the_packages_renews_the_deadline_and_serves(lent, node_a,
     lent.switch("loading")
     with lent.start_bringup() as bringup:
         try:
-            eventually(lambda: bringup.poll() is not None or lent.is_loading(), 750)
+            eventually(lambda: bringup.poll() is not None or is_active(node_a, "sublet-server"), 600)
+            eventually(lambda: bringup.poll() is not None or lent.is_loading())
             if bringup.poll() is None:
                 first = ledger(node_c)["loan"]["deadline"]
                 eventually(lambda: bringup.poll() is not None or ledger(node_c)["loan"]["deadline"] > first)
