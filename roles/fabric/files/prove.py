@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from way import ask_variables, connect, gather, parcel, receive, run, try_placem
 
 # Many frames long, so that a link that drops large ones shows.
 COLLECTIVE_VALUES = 1 << 20
+# The most transfers for a link, and the seconds after which no more begin.
+TRANSFERS, TRANSFER_SECONDS = 4, 2
 
 
 class Node(Peer):
@@ -81,13 +84,22 @@ def iperf3(node: str, actor: Any) -> float | None:
     return None
 
 
+def transfers(node: str, actor: Any) -> Iterator[tuple[float, int]]:
+    """The seconds of each, and its bytes on the fabric. The first ones into a new object store are slow on any link."""
+    enough = time.monotonic() + TRANSFER_SECONDS
+    for _ in range(TRANSFERS):
+        # A new object each time, or a node could get it from another.
+        sent = parcel(request["object_bytes"])
+        yield from gather("transfer", "Fetching an object from the head", [(node, actor.fetch.remote(sent))])
+        del sent
+        if time.monotonic() > enough:
+            return
+
+
 def time_links(actors: dict[str, Any], described: dict[str, Any]) -> None:
     size = request["object_bytes"]
     for node, actor in list(actors.items())[1:]:
-        # A new object each time, or a node could get it from another.
-        sent = parcel(size)
-        [(seconds, count)] = gather("transfer", "Fetching an object from the head", [(node, actor.fetch.remote(sent))])
-        del sent
+        seconds, count = min(transfers(node, actor))
         ends = described[head], described[node]
         report["measured"]["links"][node] = {
             "link_mbit": min(filter(None, (end["link_mbit"] for end in ends)), default=None),

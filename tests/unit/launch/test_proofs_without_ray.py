@@ -165,6 +165,16 @@ def test_the_link_is_measured_and_the_collective_run_among_the_nodes_that_take_p
     assert len(nodes.calls("all_reduce")) == 2
 
 
+@pytest.mark.parametrize(("seconds_allowed", "mbit"), [(FOR_EVER, 8), (-1, 1)])
+def test_a_link_has_the_speed_of_its_best_transfer_unless_there_is_no_time_to_repeat(nodes, seconds_allowed, mbit):
+    nodes.ask("prove.py", object_bytes=1_000_000)
+    scripted = f"TRANSFER_SECONDS, took = {seconds_allowed}, iter([8, 4, 1, 2])\n"
+    scripted += "Node.fetch = lambda _, sent: (next(took), sent)\n"
+    nodes.script = nodes.script.replace("\nrun(main, Node)", f"\n{scripted}run(main, Node)")
+    assert nodes.host("a").host("b").drive() == []
+    assert nodes.found["measured"]["links"]["b"]["object_mbit"] == mbit
+
+
 @pytest.mark.parametrize(
     ("variables", "id", "said"),
     [({"GLOO_SOCKET_IFNAME": "eth9"}, "fabric-mismatch", "eth9"), ({"SUM": "2"}, "fabric-collective", "wrong sums")],
