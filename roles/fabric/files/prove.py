@@ -85,7 +85,7 @@ def iperf3(node: str, actor: Any) -> float | None:
 
 
 def transfers(node: str, actor: Any) -> Iterator[tuple[float, int]]:
-    """The seconds of each, and its bytes on the fabric. The first ones into a new object store are slow on any link."""
+    """The seconds of each, and its bytes on the fabric. The first ones into a new object store can be slow."""
     enough = time.monotonic() + TRANSFER_SECONDS
     for _ in range(TRANSFERS):
         # A new object each time, or a node could get it from another.
