@@ -23,6 +23,10 @@ def test_it_starts_as_the_reference_fleet_did_and_has_no_route_out(node):
     assert node.check_output("ip route show default") == ""
 
 
+def test_no_unit_comes_or_goes_unasked_while_a_test_compares_the_node(node):
+    assert node.check_output("systemctl list-units --plain --no-legend --state=active '*.timer' 'netavark-*'") == ""
+
+
 def test_ssh_passes_on_output_and_exit_status():
     done = invoke("lab.ssh", "--node", "node-c", "--command", "id -un; echo 'a  b' >&2; exit 7", expect=7)
     assert (done.stdout, done.stderr) == ("root\n", "a  b\n")

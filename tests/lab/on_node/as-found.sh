@@ -4,7 +4,6 @@ say() { what=$1; shift; "$@" 2> /dev/null | sed "s|^|$what: |"; }
 units() {
   systemctl "$@" list-units --plain --no-legend --type=service,timer,socket,path | awk '{print $1, $3}' |
     grep -Ev '^(user@|user-runtime-dir@|dbus|every-second.service|systemd-(logind|hostnamed))' |
-    grep -v '^netavark-dhcp-proxy.service ' |  # Debian 13 starts it at each boot, and it leaves 30 s later.
     grep -Ev '^(ldconfig|systemd-(journal-catalog-update|sysusers|update-done))'  # These run only at the first boot.
 }
 answers() {
